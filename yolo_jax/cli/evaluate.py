@@ -1,0 +1,52 @@
+"""`yolo-jax evaluate`."""
+
+import json
+from pathlib import Path
+
+from yolo_jax.config import Precision
+from yolo_jax.errors import UserError
+from yolo_jax.files import local_path
+from yolo_jax.run_folder import RunFolder
+
+
+def evaluate(
+    model: Path,
+    /,
+    *,
+    data: Path,
+    out: Path,
+    split: str = "test",
+    limit: int | None = None,
+    precision: Precision = "float32",
+) -> None:
+    """Score a model, or a folder of result files, by the VOC devkit's rules.
+
+    Args:
+        model: A run folder, a model file, or a folder of comp4_det_<split>_<class>.txt files.
+        data: A folder that `prepare` wrote, or a TFDS data directory.
+        out: Where metrics.json, the plot and a model's result files go.
+        split: train, validation or test, or several joined by +.
+        limit: Score only this many images, the first by id.
+        precision: The network's arithmetic.
+    """
+    from yolo_jax.data.dataset import Dataset
+    from yolo_jax.detector import load
+    from yolo_jax.evaluation.evaluate import evaluate_detector, evaluate_results
+    from yolo_jax.evaluation.report import METRICS_FILE, table
+
+    model, out, dataset = local_path(model), local_path(out), Dataset(data)
+    if _has_results(model) and not RunFolder(model).model.exists():
+        report = evaluate_results(model, dataset.read(split), out, limit)
+    elif _has_results(out) and not _scored_a_model(out / METRICS_FILE):
+        raise UserError(f"{out} holds another detector's result files; use a new --out")
+    else:
+        report = evaluate_detector(load(model, precision), dataset.read(split).first(limit), out)
+    print(table(report.metrics))
+
+
+def _has_results(folder: Path) -> bool:
+    return any(folder.glob("comp4_det_*.txt"))
+
+
+def _scored_a_model(metrics: Path) -> bool:
+    return metrics.exists() and "training" in json.loads(metrics.read_bytes())

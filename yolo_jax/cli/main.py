@@ -1,0 +1,63 @@
+"""The entry point: picks the subcommand, and turns a user's mistake into a short message."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+import tyro
+
+from yolo_jax.allocator import keep_freed_memory
+from yolo_jax.cli.demo import demo
+from yolo_jax.cli.detect import detect
+from yolo_jax.cli.evaluate import evaluate
+from yolo_jax.cli.prepare import prepare
+from yolo_jax.cli.train import parse_train, train
+from yolo_jax.errors import UserError
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    command.__name__: command for command in (demo, prepare, train, evaluate, detect)
+}
+
+
+class _Console(logging.Handler):
+    """Prints above the progress bar, if there is one."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(record.getMessage())
+        sys.stdout.flush()
+
+
+def main() -> None:
+    keep_freed_memory()
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command line, and returns its exit status."""
+    logger = logging.getLogger("yolo_jax")
+    logger.handlers, logger.propagate = [_Console()], False
+    logger.setLevel(logging.INFO)
+    try:
+        _dispatch(*arguments)
+    except (UserError, OSError) as error:
+        print(f"yolo-jax: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("yolo-jax: interrupted; run the same command to go on", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(name: str = "--help", *arguments: str) -> None:
+    if name in ("-h", "--help"):
+        print("usage: yolo-jax COMMAND [--help]\n\nYOLOv1 in JAX.\n")
+        for command_name, command in COMMANDS.items():
+            print(f"  {command_name:<10}{str(command.__doc__).splitlines()[0]}")
+    elif name == "train":
+        parse_train(arguments)
+    elif name in COMMANDS:
+        tyro.cli(COMMANDS[name], args=arguments, prog=f"yolo-jax {name}")
+    else:
+        raise UserError(f"no command {name!r}; choose from {', '.join(COMMANDS)}")

@@ -1,0 +1,197 @@
+"""Every setting, as frozen dataclasses. A field's docstring is its flag's help."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from yolo_jax.errors import UserError
+
+Precision = Literal["auto", "float32", "bfloat16"]
+ConfidenceTarget = Literal["iou", "one"]
+
+DARKNET_MIN_SIZE = 0.005
+NMS_THRESHOLD = 0.5
+EVALUATION_SCORE_THRESHOLD = 0.001
+DISPLAY_SCORE_THRESHOLD = 0.2
+
+
+def _check_range(settings: object, names: str, least: float, below: float = math.inf) -> None:
+    for name in names.split():
+        value = getattr(settings, name)
+        if value is not None and not least <= value < below:
+            bounds = f"at least {least}" + (f" and below {below}" if below < math.inf else "")
+            raise UserError(f"{name} must be {bounds}, not {value}")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The paper's S, B and C: cells a side, predictors a cell, and classes."""
+
+    size: int = 7
+    boxes: int = 2
+    classes: int = 20
+
+    def __post_init__(self) -> None:
+        _check_range(self, "size boxes classes", 1)
+
+    @property
+    def outputs(self) -> int:
+        """The length of Darknet's flat output."""
+        return self.size**2 * (self.classes + 5 * self.boxes)
+
+
+class LossWeights(NamedTuple):
+    """The weights of the loss terms. A pytree, so new values need no new compilation."""
+
+    coord: float = 5.0
+    noobj: float = 0.5
+    obj: float = 1.0
+    cls: float = 1.0
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    """The loss and its targets."""
+
+    coord: float = 5.0
+    """lambda_coord, the weight of the box centre and size terms."""
+    noobj: float = 0.5
+    """lambda_noobj, the weight of the confidence of predictors without an object."""
+    obj: float = 1.0
+    """The weight of the responsible predictor's confidence."""
+    cls: float = 1.0
+    """The weight of the class term."""
+    confidence_target: ConfidenceTarget = "iou"
+    """What the responsible predictor's confidence should be."""
+    min_size: float = 0.0
+    """Ignore objects with a side under this share of the image."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, "coord noobj obj cls", 0)
+        _check_range(self, "min_size", 0, 1)
+
+    @property
+    def weights(self) -> LossWeights:
+        return LossWeights(self.coord, self.noobj, self.obj, self.cls)
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The architecture. The number of classes comes from the data."""
+
+    backbone: Literal["paper", "tiny", "resnet18", "resnet34", "resnet50"] = "paper"
+    """`paper` is the first 20 convolutions of the paper's network."""
+    head: Literal["paper", "conv"] = "paper"
+    """`paper` is 4 convolutions and 2 dense layers; `conv` is fully convolutional."""
+    image_size: int = 448
+    """Images are stretched to a square with this side."""
+    grid_size: int | None = None
+    """S. None gives each position of the head's last feature map a cell."""
+    boxes: int = 2
+    """B, the predictors in a cell."""
+    head_width: int = 1024
+    """Channels of the head's convolutions."""
+    head_depth: int = 4
+    """The number of 3x3 convolutions in the head."""
+    dropout: float = 0.5
+    """The share of features dropped before the last layer."""
+    frozen_stages: int = 0
+    """Keep this many leading stages of a ResNet as pretrained: 1 is the stem, 5 is all."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, "image_size", 32)
+        _check_range(self, "grid_size boxes head_width head_depth", 1)
+        _check_range(self, "dropout", 0, 1)
+        _check_range(self, "frozen_stages", 0, 6)
+        if self.frozen_stages and not self.backbone.startswith("resnet"):
+            raise UserError(f"frozen_stages is for ResNets, not for the backbone {self.backbone}")
+
+
+@dataclass(frozen=True)
+class OptimizerConfig:
+    """The optimiser, applied to the batch mean of the loss."""
+
+    name: Literal["sgd", "adamw"] = "adamw"
+    """`sgd` has Darknet's form: weight decay inside the momentum, the rate outside it."""
+    learning_rate: float = 2e-3
+    """The peak rate."""
+    momentum: float = 0.9
+    """SGD's momentum, or Adam's beta 1."""
+    weight_decay: float = 0.05
+    """Applied to kernels only."""
+    schedule: Literal["darknet", "cosine"] = "cosine"
+    """`darknet` warms up in three stairs and drops tenfold at 1/2 and 3/4 of the steps;
+    `cosine` warms up linearly and falls to zero."""
+    warmup_steps: int = 200
+    """The length of the warm-up, whatever the number of steps."""
+    clip_norm: float | None = 10.0
+    """Limit the gradient's global norm to this."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, "learning_rate weight_decay warmup_steps", 0)
+        _check_range(self, "momentum", 0, 1)
+        _check_range(self, "clip_norm", 1e-9)
+
+
+@dataclass(frozen=True)
+class AugmentConfig:
+    """The paper's augmentation, as Darknet does it."""
+
+    jitter: float = 0.2
+    """Move each edge of the image by up to this share of its size."""
+    flip: bool = True
+    """Mirror half of the images."""
+    saturation: float = 1.5
+    """Multiply or divide the saturation by up to this."""
+    exposure: float = 1.5
+    """Multiply or divide the brightness by up to this."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, "jitter", 0, 0.5)
+        _check_range(self, "saturation exposure", 1)
+
+
+@dataclass(frozen=True)
+class Config:
+    """A training run."""
+
+    model: ModelConfig = ModelConfig()
+    loss: LossConfig = LossConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    augment: AugmentConfig = AugmentConfig()
+    pretrained: str | None = None
+    """A ResNet's first weights: a timm model on Hugging Face, or its .safetensors file."""
+    steps: int = 40_000
+    """The number of updates. The rate's decay scales to it."""
+    batch_size: int = 64
+    """Images an update, over all devices."""
+    accumulate: int = 1
+    """Take each batch in this many parts, to save memory. Each has its own batch statistics."""
+    seed: int = 0
+    """Decides the initial weights, the order of the images, augmentation and dropout."""
+    holdout: float = 0.0
+    """Withhold this share of the training images, and score on them instead of the test split."""
+    precision: Precision = "auto"
+    """The network's arithmetic. `auto` is bfloat16 on TPUs and recent GPUs, else float32."""
+    checkpoint_every: int = 1000
+    """Steps between checkpoints. 0 saves only the last step."""
+    eval_every: int = 1000
+    """Steps between scores on the withheld images. 0 turns off all scoring, the final one too."""
+    log_every: int = 20
+    """Steps between lines of metrics.jsonl."""
+    workers: int | None = None
+    """Processes that read images; 0 uses threads. None chooses by the hardware."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, "steps batch_size accumulate log_every", 1)
+        _check_range(self, "checkpoint_every eval_every workers", 0)
+        _check_range(self, "seed", 0, 2**32)
+        _check_range(self, "holdout", 0, 1)
+        if self.pretrained and not self.model.backbone.startswith("resnet"):
+            raise UserError(f"pretrained is for ResNets, not the backbone {self.model.backbone}")
+        if self.model.frozen_stages and not self.pretrained:
+            raise UserError("frozen_stages needs pretrained weights to keep")
+
+
+# These settings leave the trained weights as they are, so they may change when a run resumes.
+BOOKKEEPING_FIELDS = ("checkpoint_every", "eval_every", "log_every", "workers")

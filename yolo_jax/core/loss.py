@@ -1,0 +1,77 @@
+"""The paper's loss (equation 3)."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from yolo_jax.config import ConfidenceTarget, LossWeights
+from yolo_jax.core.boxes import centre_and_size, iou
+from yolo_jax.core.grid import Predictions, image_boxes
+from yolo_jax.core.targets import Targets
+
+PAPER_WEIGHTS = LossWeights()
+
+
+class Loss(NamedTuple):
+    """The weighted total, and the five lines of equation 3 without their weights."""
+
+    total: Float[Array, ""]
+    xy: Float[Array, ""]
+    wh: Float[Array, ""]
+    obj: Float[Array, ""]
+    noobj: Float[Array, ""]
+    cls: Float[Array, ""]
+
+
+@partial(jax.jit, static_argnames="confidence_target")
+def yolo_loss(
+    predictions: Predictions,
+    targets: Targets,
+    weights: LossWeights = PAPER_WEIGHTS,
+    confidence_target: ConfidenceTarget = "iou",
+) -> Loss:
+    """Equation 3, summed over each image and averaged over the batch, with no factor 1/2.
+
+    As in Darknet, the IoU is a constant to the gradient, and "noobj" means every predictor that
+    is not responsible, the losers in an object's cell included.
+    """
+    if confidence_target not in ("iou", "one"):
+        raise ValueError(f'confidence_target must be "iou" or "one", not {confidence_target!r}')
+    responsible, overlap = responsible_predictors(predictions, targets)
+    confidence = overlap if confidence_target == "iou" else 1.0
+    classes = jax.nn.one_hot(targets.labels, predictions.grid.classes)
+    box_errors = jnp.square(predictions.boxes - targets.boxes)
+
+    def over(slots: Array, errors: Array) -> Array:
+        return jnp.where(slots, errors, 0).sum(axis=(-3, -2, -1)).mean()
+
+    xy = over(responsible, box_errors[..., :2].sum(-1))
+    wh = over(responsible, box_errors[..., 2:].sum(-1))
+    obj = over(responsible, jnp.square(predictions.confidence - confidence))
+    noobj = over(~responsible, jnp.square(predictions.confidence))
+    cls = over(responsible, jnp.square(predictions.classes - classes).sum(-1))
+    total = (
+        weights.coord * (xy + wh) + weights.obj * obj + weights.noobj * noobj + weights.cls * cls
+    )
+    return Loss(total, xy, wh, obj, noobj, cls)
+
+
+def responsible_predictors(
+    predictions: Predictions, targets: Targets
+) -> tuple[Bool[Array, "*batch S S B"], Float[Array, "*batch S S B"]]:
+    """Which predictor answers for each object, and every predictor's IoU with its cell's object.
+
+    The highest IoU wins. If none overlaps the object, the nearest in centre and size does
+    (Darknet's detection_layer.c). The first wins a tie.
+    """
+    predicted = image_boxes(jax.lax.stop_gradient(predictions.boxes))
+    true = image_boxes(targets.boxes)
+    overlap = jnp.asarray(iou(predicted, true))
+    centre_gap, size_gap = centre_and_size(predicted - true)
+    distance = (jnp.square(centre_gap) + jnp.square(size_gap)).sum(-1)
+    merit = jnp.where(overlap > 0, overlap, -distance)
+    best = jax.nn.one_hot(jnp.argmax(merit, axis=-1), predictions.grid.boxes, dtype=bool)
+    return best & targets.present, overlap

@@ -1,0 +1,1 @@
+"""Preparing TFDS data sets, reading them and feeding them to training."""

@@ -1,0 +1,151 @@
+"""Reading prepared data. Training and evaluation both go through here."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from yolo_jax.data.images import Image, decode_image
+from yolo_jax.data.schema import UNLABELLED
+from yolo_jax.data.store import find_stored
+from yolo_jax.errors import UserError
+from yolo_jax.files import PathLike, local_path
+
+TRAINVAL = "train+validation"
+
+
+class Example(NamedTuple):
+    """An image's annotation, and where to find its pixels."""
+
+    id: str
+    boxes: Float[np.ndarray, "M 4"]
+    """Corners in image fractions."""
+    labels: Int[np.ndarray, "M"]
+    difficult: Bool[np.ndarray, "M"]
+    checksum: int
+    part: str
+    position: int
+
+
+@dataclass(frozen=True, repr=False)
+class Split:
+    """Examples in order of id, so that a run does not depend on how its data was prepared."""
+
+    name: str
+    classes: tuple[str, ...]
+    examples: Sequence[Example]
+    parts: Mapping[str, Sequence[dict[str, Any]]]
+    """The records of each TFDS split, under names such as "voc/2007 train"."""
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def image(self, example: Example) -> Image:
+        record = self.parts[example.part][example.position]
+        return decode_image(record["image"], f"{example.id} in {example.part}")
+
+    def first(self, count: int | None) -> "Split":
+        if count is not None and count < 1:
+            raise UserError(f"limit must be at least 1, not {count}")
+        return replace(self, examples=self.examples[:count])
+
+    def withhold(self, share: float) -> tuple["Split", "Split"]:
+        """The images to train on, and those withheld. A hash of the id decides, not a seed."""
+        ids = sorted({e.id for e in self.examples}, key=lambda i: hashlib.sha1(i.encode()).digest())
+        withheld = set(ids[: round(share * len(ids))])
+        if share and not 0 < len(withheld) < len(ids):
+            raise UserError(f"a holdout of {share} of {len(ids)} images leaves one side empty")
+        return (
+            replace(self, examples=[e for e in self.examples if e.id not in withheld]),
+            replace(self, name="holdout", examples=[e for e in self.examples if e.id in withheld]),
+        )
+
+    def describe(self) -> dict[str, Any]:
+        """What a run records of its data. The fingerprint covers images and annotations."""
+        digest = hashlib.sha256()
+        for example in self.examples:
+            digest.update(f"{example.id} {example.checksum}".encode())
+            for array in (example.boxes, example.labels, example.difficult):
+                digest.update(array.tobytes())
+        return {
+            "splits": list(self.parts),
+            "images": len(self),
+            "classes": list(self.classes),
+            "fingerprint": digest.hexdigest()[:16],
+        }
+
+
+class Dataset:
+    """A folder that `prepare` wrote, or a TFDS data directory. VOC's years count as one set."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = local_path(path)
+        self._stored = find_stored(self.path)
+        if not self._stored:
+            raise UserError(
+                f"no prepared data in {self.path}; make it with "
+                f"`yolo-jax prepare [SOURCE] --out DATA`"
+            )
+        sets = sorted({stored.name.partition("/")[0] for stored in self._stored})
+        if len(sets) > 1:
+            choices = " or ".join(str(self.path / name) for name in sets)
+            raise UserError(f"{self.path} holds several data sets; give {choices}")
+        self.names = [stored.name for stored in self._stored]
+        if len(set(self.names)) < len(self.names):
+            raise UserError(f"{self.path} holds several copies of {sets[0]}; give one of them")
+        for stored in self._stored:
+            if not stored.is_array_record:
+                raise UserError(
+                    f"{stored.directory} is TFRecord, which has no random access; convert it "
+                    f"with `yolo-jax prepare {self.path} --out NEW_FOLDER`"
+                )
+        self.classes = self._stored[0].classes
+        self._parts = [
+            (stored, split)
+            for stored in self._stored
+            for split in sorted(stored.splits)
+            if (stored.name, split) != UNLABELLED
+        ]
+        self.splits = sorted({split for _, split in self._parts})
+
+    def read(self, name: str) -> Split:
+        """A split, or several joined by "+", from every year that has it."""
+        for split in name.split("+"):
+            if split not in self.splits:
+                raise UserError(
+                    f"{self.path} has no annotated split {split!r}; it has {self.splits}"
+                )
+        parts, examples = {}, []
+        for stored, split in self._parts:
+            if split in name.split("+"):
+                part = f"{stored.name} {split}"
+                try:
+                    parts[part] = stored.records(split)
+                    examples += _index(part, parts[part])
+                except (OSError, RuntimeError) as error:
+                    raise UserError(f"{stored.directory} is damaged: {error}") from error
+        # An image that is listed in two splits still counts once.
+        unique = {(example.id, example.checksum): example for example in examples}
+        return Split(name, self.classes, [unique[key] for key in sorted(unique)], parts)
+
+    def read_training(self) -> Split:
+        """The train split, and the validation split if there is one, as in the paper."""
+        return self.read(TRAINVAL if "validation" in self.splits else "train")
+
+
+def _index(part: str, records: Iterable[dict[str, Any]]) -> Iterable[Example]:
+    for position, record in enumerate(records):
+        objects = record["objects"]
+        yield Example(
+            id=record["image/filename"].decode().rpartition(".")[0],
+            boxes=np.asarray(objects["bbox"], np.float32).reshape(-1, 4)[:, [1, 0, 3, 2]],
+            labels=np.asarray(objects["label"], np.int32),
+            difficult=np.asarray(objects["is_difficult"], bool),
+            checksum=zlib.crc32(record["image"]),
+            part=part,
+            position=position,
+        )

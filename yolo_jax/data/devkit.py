@@ -1,0 +1,141 @@
+"""Folders laid out like the PASCAL VOC devkit, as sources of TFDS records."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow_datasets as tfds
+from tqdm import tqdm
+
+from yolo_jax.data.images import IMAGE_SUFFIXES, decode_image
+from yolo_jax.data.schema import UNLABELLED, VOC_CLASSES, VOC_YEARS, voc_features
+from yolo_jax.data.store import Source
+from yolo_jax.data.voc_xml import Annotation, read_annotation
+from yolo_jax.errors import UserError, listing
+
+_log = logging.getLogger(__name__)
+
+_LISTS = "ImageSets/Main"
+_VOC_NAMES = {folder: name for name, folder in VOC_YEARS.items()}
+
+
+def find_devkits(root: Path) -> list[Path]:
+    """The folders in or at `root` that have split lists, such as VOCdevkit/VOC2007."""
+    patterns = ("*/" * depth + _LISTS for depth in range(4))
+    return sorted(lists.parents[1] for p in patterns for lists in root.resolve().glob(p))
+
+
+def read_devkit(folder: Path) -> Source:
+    """Reads the annotations now, and the images when the records are drawn."""
+    splits = _read_splits(folder)
+    name = _VOC_NAMES.get(folder.name)
+    images = {
+        path.stem: path
+        for path in sorted(folder.glob("JPEGImages/*"), key=lambda path: path.suffix == ".jpg")
+        if path.suffix.lower() in IMAGE_SUFFIXES
+    }
+    annotations, problems = {}, []
+    for split, ids in splits.items():
+        for image_id in ids:
+            if image_id not in images:
+                problems.append(f"{folder}/JPEGImages/{image_id}.jpg: listed, but missing")
+            try:
+                annotations[image_id] = (
+                    Annotation((0, 0), [])
+                    if (name, split) == UNLABELLED
+                    else read_annotation(folder / "Annotations" / f"{image_id}.xml")
+                )
+            except UserError as error:
+                problems.append(str(error))
+    _refuse(problems)
+
+    classes = sorted({o.name for annotation in annotations.values() for o in annotation.objects})
+    if name and set(classes) <= set(VOC_CLASSES):
+        classes = list(VOC_CLASSES)
+    elif classes:
+        # TFDS wants a name that could be a Python identifier.
+        name = re.sub(r"[^a-z0-9]+", "_", folder.name.lower()).strip("_")
+        name = name if name[:1].isalpha() and name != "voc" else f"custom_{name}".rstrip("_")
+    else:
+        raise UserError(f"the annotations in {folder} hold no objects")
+    records = {
+        split: _records(f"{name} {split}", {images[i]: annotations[i] for i in ids}, classes)
+        for split, ids in splits.items()
+    }
+    return Source(name, classes, records)
+
+
+def _read_splits(folder: Path) -> dict[str, list[str]]:
+    """The ids of each split, under TFDS's names. trainval.txt stands in for a missing train.txt."""
+    train, val, test, trainval = (
+        _read_ids(folder / _LISTS / f"{name}.txt") for name in ("train", "val", "test", "trainval")
+    )
+    splits = {"train": train or trainval - val, "validation": val, "test": test}
+    if not any(splits.values()):
+        raise UserError(f"{folder / _LISTS} has no ids in train.txt, val.txt or test.txt")
+    return {split: sorted(ids) for split, ids in splits.items() if ids}
+
+
+def _read_ids(path: Path) -> set[str]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else []
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text") from error
+    return {line.strip() for line in lines} - {""}
+
+
+def _records(
+    title: str, annotations: Mapping[Path, Annotation], classes: Sequence[str]
+) -> Iterator[bytes]:
+    features = voc_features(classes)
+    problems, clipped = [], []
+    for path, annotation in tqdm(annotations.items(), title, leave=False, disable=None):
+        encoded = path.read_bytes()
+        try:
+            boxes = _fractions(annotation, decode_image(encoded, path).shape, path)
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        if (boxes < 0).any() or (boxes > 1).any():
+            clipped.append(path.name)
+        objects = annotation.objects
+        yield features.serialize_example(
+            {
+                "image": encoded,
+                "image/filename": path.name,
+                "objects": [
+                    {
+                        "label": o.name,
+                        "bbox": tfds.features.BBox(ymin, xmin, ymax, xmax),
+                        "pose": o.pose,
+                        "is_truncated": o.truncated,
+                        "is_difficult": o.difficult,
+                    }
+                    for o, (xmin, ymin, xmax, ymax) in zip(
+                        objects, boxes.clip(0, 1).tolist(), strict=True
+                    )
+                ],
+                "labels": sorted({o.name for o in objects}),
+                "labels_no_difficult": sorted({o.name for o in objects if not o.difficult}),
+            }
+        )
+    _refuse(problems)
+    if clipped:
+        _log.warning("%s: boxes were clipped to the image in:%s", title, listing(clipped))
+
+
+def _fractions(annotation: Annotation, shape: tuple[int, ...], path: Path) -> np.ndarray:
+    """The boxes as TFDS has them: the file's own numbers over the image's size, with no -1."""
+    height, width = shape[:2]
+    if width != height and annotation.size == (height, width):
+        raise UserError(
+            f"{path} is {width}x{height} when upright, but was annotated as {height}x{width}"
+        )
+    return np.reshape([o.box for o in annotation.objects], (-1, 4)) / ([width, height] * 2)
+
+
+def _refuse(problems: Sequence[str]) -> None:
+    if problems:
+        raise UserError(f"nothing was prepared, because of:{listing(problems)}")

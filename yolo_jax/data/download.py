@@ -1,0 +1,39 @@
+"""TFDS's own download of PASCAL VOC. Only this needs TensorFlow."""
+
+import importlib.util
+from collections.abc import Sequence
+from pathlib import Path
+
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core.download.download_manager import NonMatchingChecksumError
+
+from yolo_jax.data.store import find_stored
+from yolo_jax.errors import UserError
+
+
+def download_voc(root: Path, years: Sequence[int]) -> None:
+    """Tars in `root`/downloads/manual are used in place of the network."""
+    if importlib.util.find_spec("tensorflow") is None:
+        raise UserError(
+            "TFDS's download needs TensorFlow: run `pip install '.[download]'` in the yolo_jax "
+            "checkout, or give prepare a VOCdevkit folder or the VOC tars"
+        )
+    for stored in find_stored(root / "voc"):
+        if not stored.is_array_record:
+            raise UserError(
+                f"{stored.directory} is a TFRecord copy; convert it with "
+                f"`yolo-jax prepare {root} --out NEW_FOLDER`"
+            )
+    manual = root / "downloads" / "manual"
+    manual.mkdir(parents=True, exist_ok=True)
+    config = tfds.download.DownloadConfig(manual_dir=manual, try_download_gcs=False)
+    for year in years:
+        builder = tfds.builder(f"voc/{year}", data_dir=root, file_format="array_record")
+        try:
+            builder.download_and_prepare(download_config=config)
+        except (OSError, tfds.download.DownloadError, NonMatchingChecksumError) as error:
+            tars = " and ".join(builder.builder_config.filenames.values())
+            raise UserError(
+                f"TFDS could not get voc/{year}: {error}\nIts mirrors are often down. Put {tars} "
+                f"in {manual} and run this again, or give prepare the tars that you have."
+            ) from error

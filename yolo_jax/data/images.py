@@ -1,0 +1,42 @@
+"""Images to and from files. Inside, an image is uint8 RGB."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from yolo_jax.errors import UserError
+from yolo_jax.files import replacing
+
+Image = UInt8[np.ndarray, "H W 3"]
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+
+
+def decode_image(data: bytes, name: object) -> Image:
+    """Any colour mode or depth, turned upright by its EXIF tag. `name` is for the error."""
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise UserError(f"{name} is not a readable image")
+    return image
+
+
+def read_image(path: Path) -> Image:
+    try:
+        return decode_image(path.read_bytes(), path)
+    except OSError as error:
+        raise UserError(f"cannot read the image {path}: {error.strerror}") from error
+
+
+def write_jpeg(path: Path, image: Image) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].data)
+
+
+def stretch(image: Image, side: int) -> UInt8[np.ndarray, "side side 3"]:
+    """Resizes to a square as Darknet does: bilinear, with no letterbox."""
+    return cv2.resize(image, (side, side), interpolation=cv2.INTER_LINEAR)

@@ -1,0 +1,75 @@
+"""Turning whatever the user has into TFDS data sets."""
+
+import logging
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from yolo_jax.data.devkit import find_devkits, read_devkit
+from yolo_jax.data.download import download_voc
+from yolo_jax.data.store import Source, find_stored, store
+from yolo_jax.data.tfrecord import read_tfrecord
+from yolo_jax.errors import UserError
+from yolo_jax.files import PathLike, local_path
+
+_log = logging.getLogger(__name__)
+
+
+def prepare(
+    sources: Sequence[PathLike], out: PathLike, years: Sequence[int] = (2007, 2012)
+) -> None:
+    """Stores devkit folders, tars or TFRecord copies in `out`. With none, downloads `years`."""
+    root, paths = local_path(out).resolve(), [local_path(source) for source in sources]
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path} does not exist")
+    if paths:
+        root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="incomplete.", dir=root) as scratch:
+            store(_read_sources(paths, Path(scratch, "unpacked")), root, Path(scratch, "staged"))
+    else:
+        download_voc(root, years)
+    for stored in find_stored(root):
+        sizes = ", ".join(f"{name} {split.num_examples}" for name, split in stored.splits.items())
+        _log.info("%s: %s; %d classes", stored.name, sizes, len(stored.classes))
+
+
+def _read_sources(paths: Sequence[Path], unpacked: Path) -> list[Source]:
+    tars = [path for path in paths if path.is_file()]
+    sources = [source for path in paths if path.is_dir() for source in _read_folder(path, path)]
+    if tars:
+        # A year's trainval and test tars unpack into one tree, as the devkit intends.
+        folder = unpacked / (tars[0].name.partition(".")[0] or "data")
+        for tar in tars:
+            _unpack(tar, folder)
+        sources += _read_folder(folder, " and ".join(map(str, tars)))
+    names = [source.name for source in sources]
+    for name in names:
+        if names.count(name) > 1:
+            raise UserError(f"two sources are both {name}; prepare them one after the other")
+    return sources
+
+
+def _read_folder(folder: Path, shown: object) -> list[Source]:
+    sources = [read_devkit(devkit) for devkit in find_devkits(folder)]
+    sources = sources or [read_tfrecord(stored) for stored in find_stored(folder)]
+    if not sources:
+        raise UserError(f"found neither ImageSets/Main nor a TFDS copy of voc in {shown}")
+    return sources
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    """Plain files only, and only inside `folder`. tarfile's own filter needs Python 3.11.4."""
+    try:
+        with tarfile.open(path) as tar:
+            for member in tar:
+                name = PurePosixPath(member.name.lstrip("/"))
+                if member.isfile() and ".." not in name.parts and (data := tar.extractfile(member)):
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    with (folder / name).open("wb") as file:
+                        shutil.copyfileobj(data, file)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is not a whole tar file") from error

@@ -1,0 +1,42 @@
+"""The features of TFDS `voc`, which every prepared data set has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+# The version of `voc` whose features these are. It is the format version of prepared data.
+VERSION = "5.0.0"
+
+VOC_CLASSES = (
+    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
+    "tvmonitor",
+)  # fmt: skip
+POSES = ("frontal", "rear", "left", "right", "unspecified")
+
+# Each year's TFDS name, and its folder in the devkit.
+VOC_YEARS = {"voc/2007": "VOC2007", "voc/2012": "VOC2012"}
+# The challenge keeps the annotations of this split to itself.
+UNLABELLED = ("voc/2012", "test")
+
+
+def voc_features(classes: Sequence[str]) -> tfds.features.FeaturesDict:
+    features = tfds.features
+    return features.FeaturesDict(
+        {
+            "image": features.Image(),
+            "image/filename": features.Text(),
+            "objects": features.Sequence(
+                {
+                    "label": features.ClassLabel(names=classes),
+                    "bbox": features.BBoxFeature(),
+                    "pose": features.ClassLabel(names=POSES),
+                    "is_truncated": np.bool_,
+                    "is_difficult": np.bool_,
+                }
+            ),
+            "labels": features.Sequence(features.ClassLabel(names=classes)),
+            "labels_no_difficult": features.Sequence(features.ClassLabel(names=classes)),
+        }
+    )

@@ -1,0 +1,123 @@
+"""Where TFDS data sets lie in a data directory, and how new ones get there whole."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tensorflow_datasets as tfds
+from array_record.python.array_record_data_source import ArrayRecordDataSource
+from array_record.python.array_record_module import ArrayRecordWriter
+from tensorflow_datasets.proto import tf_example_pb2
+
+from yolo_jax.data.schema import VERSION, voc_features
+from yolo_jax.errors import UserError
+
+INFO = "dataset_info.json"  # a folder without this file is not a data set
+
+
+class Source(NamedTuple):
+    """A data set to be stored: its name (`voc/2007`, `bccd`) and each split's records."""
+
+    name: str
+    classes: Sequence[str]
+    splits: Mapping[str, Iterable[bytes]]
+
+
+class Stored:
+    """One version folder of a TFDS data set."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.builder = tfds.builder_from_directory(directory)
+        info = self.builder.info
+        self.name = "/".join(filter(None, [info.name, info.config_name]))
+        self.splits = {name: split for name, split in info.splits.items() if split.num_examples}
+        self.is_array_record = info.file_format == tfds.core.FileFormat.ARRAY_RECORD
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.builder.info.features["objects"]["label"].names)
+
+    def records(self, split: str) -> Sequence[dict[str, Any]]:
+        """A split's records, with each image still encoded."""
+        return self.builder.as_data_source(split, decoders={"image": tfds.decode.SkipDecoding()})
+
+
+def find_stored(root: Path) -> list[Stored]:
+    """The newest version of each data set with `voc`'s features, in or at `root`."""
+    versions: dict[Path, list[Path]] = {}
+    for depth in range(4):  # DATA/name/config/version is the deepest
+        for info in root.absolute().glob("*/" * depth + "features.json"):
+            folder = info.parent
+            finished = re.fullmatch(r"\d+\.\d+\.\d+", folder.name) and (folder / INFO).exists()
+            if finished and b'"labels_no_difficult"' in info.read_bytes():
+                versions.setdefault(folder.parent, []).append(folder)
+    newest = [max(found, key=lambda f: tfds.core.Version(f.name)) for found in versions.values()]
+    return [Stored(folder) for folder in sorted(newest)]
+
+
+def store(sources: Sequence[Source], root: Path, scratch: Path) -> None:
+    """Adds the sources' splits to `root`, by way of `scratch` on the same file system.
+
+    Every record is written before any metadata is, so an interruption leaves no data set that
+    looks finished. A split that is already there is never replaced.
+    """
+    staged = [_stage(source, root, scratch / source.name) for source in sources]
+    for source, info in zip(sources, staged, strict=True):
+        folder, target = scratch / source.name, Path(info.data_dir)
+        info.write_to_directory(folder)
+        target.mkdir(parents=True, exist_ok=True)
+        for file in sorted(folder.iterdir(), key=lambda file: file.name == INFO):
+            file.replace(target / file.name)
+
+
+def _stage(source: Source, root: Path, folder: Path) -> tfds.core.DatasetInfo:
+    """Writes the new splits in `folder`, and describes the data set as it will be."""
+    target = root / source.name / VERSION
+    name, _, config = source.name.partition("/")
+    identity = tfds.core.DatasetIdentity(
+        name, tfds.core.Version(VERSION), str(target), __name__, config_name=config or None
+    )
+    info = tfds.core.DatasetInfo(builder=identity, features=voc_features(source.classes))
+    info.set_file_format("array_record")
+    splits = {}
+    if (target / INFO).exists():
+        present = Stored(target)
+        if not present.is_array_record or present.classes != tuple(source.classes):
+            raise UserError(f"{target} has another file format or other classes; use a new --out")
+        info, splits = present.builder.info, present.splits
+
+    folder.mkdir(parents=True)
+    for split, records in source.splits.items():
+        shard = folder / f"{name}-{split}.array_record-00000-of-00001"
+        count = _write_shard(shard, records)
+        if split not in splits:
+            splits[split] = tfds.core.SplitInfo(split, [count], shard.stat().st_size)
+        elif _digests(splits[split].filepaths) == _digests([shard]):
+            shard.unlink()
+        else:
+            raise UserError(f"{target} already has a different {split} split; use a new --out")
+    info.set_splits(tfds.core.SplitDict(splits.values()))
+    return info
+
+
+def _write_shard(path: Path, records: Iterable[bytes]) -> int:
+    writer = ArrayRecordWriter(str(path), "group_size:1,uncompressed")  # images do not compress
+    count = 0
+    try:
+        for record in records:
+            writer.write(record)
+            count += 1
+    finally:
+        writer.close()
+    return count
+
+
+def _digests(shards: Iterable[Any]) -> list[bytes]:
+    """Equal for the same records, whatever their order and the order of their fields."""
+    records = ArrayRecordDataSource([str(shard) for shard in shards])
+    examples = (tf_example_pb2.Example.FromString(records[i]) for i in range(len(records)))
+    canonical = (example.SerializeToString(deterministic=True) for example in examples)
+    return sorted(hashlib.sha256(data).digest() for data in canonical)

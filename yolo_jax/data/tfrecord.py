@@ -1,0 +1,29 @@
+"""An existing TFRecord copy of TFDS `voc`, read without TensorFlow."""
+
+from collections.abc import Iterator
+
+import grain
+import tensorflow_datasets as tfds
+
+from yolo_jax.data.store import Source, Stored
+from yolo_jax.errors import UserError
+
+
+def read_tfrecord(stored: Stored) -> Source:
+    if stored.is_array_record:
+        raise UserError(f"{stored.directory} needs no preparing: give it to --data as it is")
+    splits = {name: _records(split) for name, split in stored.splits.items()}
+    return Source(stored.name, stored.classes, splits)
+
+
+def _records(split: tfds.core.SplitInfo) -> Iterator[bytes]:
+    for path, expected in zip(split.filepaths, split.shard_lengths, strict=True):
+        count = 0
+        try:
+            for record in grain.experimental.TFRecordIterDataset(str(path)):
+                count += 1
+                yield record
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot read {path}: {error}") from error
+        if count != expected:
+            raise UserError(f"{path} is damaged: it has {count} of its {expected} records")

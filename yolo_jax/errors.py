@@ -1,0 +1,13 @@
+"""Failures that the user can mend. The command line prints them without a traceback."""
+
+from collections.abc import Sequence
+
+
+class UserError(ValueError):
+    """A setting or a file is at fault, and the message says which."""
+
+
+def listing(problems: Sequence[str], most: int = 20) -> str:
+    """Several problems, one a line, to follow a colon."""
+    more = [f"and {len(problems) - most} more"] if len(problems) > most else []
+    return "".join(f"\n  {line}" for line in [*problems[:most], *more])

@@ -1,0 +1,1 @@
+"""Scoring detections by the rules of the PASCAL VOC devkit."""

@@ -1,0 +1,100 @@
+"""Average precision, by the rules of the PASCAL VOC devkit's VOCevaldet.m."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from yolo_jax.core.boxes import iou
+
+# py-faster-rcnn's, on which published figures rest. Three lie just above 0.3, 0.6 and 0.7.
+_ELEVEN_RECALLS = np.arange(0, 1.1, 0.1)
+# The devkit's pixels are inclusive: a box from 1 to 1 is one pixel wide.
+_INCLUSIVE = np.array([0, 0, 1, 1])
+
+
+class Truth(NamedTuple):
+    """The objects of all images. `images` holds each one's image index; boxes are in pixels."""
+
+    images: Int[np.ndarray, "T"]
+    labels: Int[np.ndarray, "T"]
+    boxes: Float[np.ndarray, "T 4"]
+    difficult: Bool[np.ndarray, "T"]
+
+
+class Results(NamedTuple):
+    """The detections in all images, indexed like `Truth`."""
+
+    images: Int[np.ndarray, "D"]
+    labels: Int[np.ndarray, "D"]
+    boxes: Float[np.ndarray, "D 4"]
+    scores: Float[np.ndarray, "D"]
+
+
+class Curve(NamedTuple):
+    """One class's recall and precision after each detection, best first."""
+
+    recall: Float[np.ndarray, "D"]
+    precision: Float[np.ndarray, "D"]
+
+    @property
+    def eleven_point_ap(self) -> float:
+        """VOC2007's AP."""
+        return float(self._envelope()[np.searchsorted(self.recall, _ELEVEN_RECALLS)].mean())
+
+    @property
+    def area_ap(self) -> float:
+        """The AP of VOC2010 and later."""
+        return float(np.diff(self.recall, prepend=0) @ self._envelope()[:-1])
+
+    def _envelope(self) -> np.ndarray:
+        """The best precision from each point on, then 0 for recalls that are never reached."""
+        return np.maximum.accumulate(np.append(self.precision, 0)[::-1])[::-1]
+
+
+def precision_recall(
+    results: Results, truth: Truth, classes: int, iou_threshold: float = 0.5
+) -> list[Curve | None]:
+    """Each class's curve, or None if it has no object that counts."""
+    order = np.argsort(-results.scores, kind="stable")
+    results = Results(*(column[order] for column in results))
+    match = _best_match(results, truth, classes, iou_threshold)
+
+    # The best detection of an object is right, and later ones are wrong. Those of a difficult
+    # object count for nothing.
+    counted = ~np.append(truth.difficult, False)[match]
+    right = np.zeros(len(match), bool)
+    right[np.unique(match, return_index=True)[1]] = True
+    right &= match >= 0
+
+    curves: list[Curve | None] = []
+    for label, objects in enumerate(np.bincount(truth.labels[~truth.difficult], minlength=classes)):
+        found = np.cumsum(right[counted & (results.labels == label)])
+        precision = found / np.arange(1, len(found) + 1)
+        curves.append(Curve(found / objects, precision) if objects else None)
+    return curves
+
+
+def _best_match(
+    results: Results, truth: Truth, classes: int, iou_threshold: float
+) -> Int[np.ndarray, "D"]:
+    """The object of its image and class that each detection overlaps most, or -1 if too little.
+
+    Whether the object is difficult or already claimed plays no part, and the first wins a tie.
+    """
+    truth_keys = truth.images * classes + truth.labels
+    by_key = np.argsort(truth_keys, kind="stable")
+    keys = results.images * classes + results.labels
+    first = np.searchsorted(truth_keys[by_key], keys, "left")
+    counts = np.searchsorted(truth_keys[by_key], keys, "right") - first
+
+    # Round k compares every detection that has a k-th candidate with that candidate.
+    best, match = np.full(len(keys), -1.0), np.full(len(keys), -1)
+    rows = np.arange(len(keys))
+    for k in range(counts.max(initial=0)):
+        rows = rows[counts[rows] > k]
+        candidates = by_key[first[rows] + k]
+        overlap = iou(results.boxes[rows] + _INCLUSIVE, truth.boxes[candidates] + _INCLUSIVE)
+        better = overlap > best[rows]
+        best[rows[better]], match[rows[better]] = overlap[better], candidates[better]
+    return np.where(best >= iou_threshold, match, -1)

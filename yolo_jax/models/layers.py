@@ -1,0 +1,108 @@
+"""The layers that all networks share. Each computes in the dtype of its input."""
+
+from functools import partial
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Key
+
+from yolo_jax.models import cpu_kernels
+
+HE = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
+
+
+class Training(NamedTuple):
+    """Puts a network in training mode; without it, a network infers."""
+
+    keys: Key[Array, "N"]
+    """A key for each example, so that its dropout does not depend on which device holds it."""
+    axis_name: str | None = None
+    """The mapped axis over which batch statistics are shared."""
+
+
+def matmul_precision(x: Array) -> jax.lax.Precision:
+    """By default TPUs multiply float32 in bfloat16 and GPUs in TF32."""
+    return jax.lax.Precision.HIGHEST if x.dtype == jnp.float32 else jax.lax.Precision.DEFAULT
+
+
+def xla_convolve(
+    x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int
+) -> Float[Array, "N h w O"]:
+    # Darknet and PyTorch pad both sides alike. At stride 2, XLA's "SAME" does not.
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel.astype(x.dtype),
+        window_strides=(stride, stride),
+        padding=[(len(kernel) // 2, len(kernel) // 2)] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        precision=matmul_precision(x),
+    )
+
+
+def xla_max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]:
+    padding = [((window - 1) // 2, window // 2)] * 2
+    return nn.max_pool(x, (window, window), strides=(2, 2), padding=padding)
+
+
+def convolve(
+    x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int
+) -> Float[Array, "N h w O"]:
+    """Cross-correlation with an odd kernel and k // 2 zeros on every side."""
+    return jax.lax.platform_dependent(
+        x,
+        kernel,
+        cpu=partial(cpu_kernels.convolve, stride=stride),
+        default=partial(xla_convolve, stride=stride),
+    )
+
+
+def max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]:
+    """Halves the size, rounding up. A window of 2 is Darknet's; one of 3 is ResNet's."""
+    return jax.lax.platform_dependent(
+        x,
+        cpu=partial(cpu_kernels.max_pool, window=window),
+        default=partial(xla_max_pool, window=window),
+    )
+
+
+def leaky_relu(x: Array) -> Array:
+    """Equation 2."""
+    return nn.leaky_relu(x, negative_slope=0.1)
+
+
+def dropout(x: Float[Array, "N ..."], rate: float, training: Training | None) -> Array:
+    """Drops whole channels of each example, and scales up the rest."""
+    if training is None or rate == 0:
+        return x
+    shape = (1,) * (x.ndim - 2) + x.shape[-1:]
+    kept = jax.vmap(lambda key: jax.random.bernoulli(key, 1 - rate, shape))(training.keys)
+    return jnp.where(kept, x / (1 - rate), 0)
+
+
+class Conv(nn.Module):
+    """A convolution, then either a bias or batch normalisation."""
+
+    features: int
+    size: int
+    stride: int = 1
+    batch_norm: bool = False
+    kernel_init: nn.initializers.Initializer = HE
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "N H W I"], training: Training | None = None
+    ) -> Float[Array, "N h w O"]:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        x = convolve(x, self.param("kernel", self.kernel_init, shape), self.stride)
+        if not self.batch_norm:
+            bias = self.param("bias", nn.initializers.zeros, (self.features,))
+            return x + bias.astype(x.dtype)[None, None, None]
+        return nn.BatchNorm(
+            use_running_average=training is None,
+            axis_name=None if training is None else training.axis_name,
+            momentum=0.9,
+            dtype=x.dtype,
+            name="norm",
+        )(x)

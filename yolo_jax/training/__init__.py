@@ -1,0 +1,1 @@
+"""The optimiser, the step, and the loop around them."""

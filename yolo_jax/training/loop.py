@@ -1,0 +1,124 @@
+"""The training loop. It owns the side effects, and knows nothing of detection."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from tqdm import tqdm
+
+from yolo_jax.config import Config
+from yolo_jax.errors import UserError
+from yolo_jax.run_folder import RunFolder
+from yolo_jax.training.checkpoints import Checkpoints
+from yolo_jax.training.devices import ParallelStep
+from yolo_jax.training.metrics_log import MetricsLog
+from yolo_jax.training.step import Batch, Metrics, TrainState
+
+_log = logging.getLogger(__name__)
+
+
+class DivergedError(UserError):
+    """The loss or its gradient stopped being finite."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is to be trained."""
+
+    step: ParallelStep
+    weights: Any
+    """The objective's traced argument."""
+    schedule: optax.Schedule
+    state_shapes: TrainState
+    initial_state: Callable[[], TrainState]
+    batches: Callable[[int], Generator[Batch, None, None]]
+    """From a step's index to the batches from there on."""
+    validate: Callable[[TrainState], dict[str, Any]] | None
+    """Figures for the log, every `eval_every` steps before the last."""
+    finish: Callable[[TrainState], dict[str, Any] | None]
+    """Stores the final state, and may give figures for the log."""
+
+
+def fit(task: Task, config: Config, folder: RunFolder) -> None:
+    """Trains to `config.steps`, from the folder's newest checkpoint if it has one."""
+    with closing(Checkpoints(folder.checkpoints)) as checkpoints:
+        state = checkpoints.restore(task.state_shapes)
+        if state is None:
+            state = task.initial_state()
+        else:
+            _log.info("resuming from step %d", state.step)
+        start = int(state.step)
+        state = task.step.replicate(state)
+        with closing(MetricsLog(folder, start)) as log:
+            if start < config.steps:
+                state = _run_steps(task, config, state, checkpoints, log)
+            figures = task.finish(state)
+            if figures and not log.has_evaluation(config.steps):
+                log.write(config.steps, figures)
+
+
+def _run_steps(
+    task: Task, config: Config, state: TrainState, checkpoints: Checkpoints, log: MetricsLog
+) -> TrainState:
+    start = int(state.step)
+    bar = tqdm(total=config.steps, initial=start, unit="step", smoothing=0.05, disable=None)
+    with bar, closing(task.batches(start)) as batches:
+        # A step only queues work. The host waits for nothing but the figures of a log line, and
+        # meanwhile runs ahead, reading batches and copying them to the devices.
+        pending: list[Metrics] = []
+        since = time.perf_counter()
+        for step, batch in enumerate(map(task.step.shard, batches), start + 1):
+            state, metrics = task.step(state, batch, config.seed, task.weights)
+            pending.append(metrics)
+            last = step == config.steps
+            saving = last or _due(step, config.checkpoint_every)
+            validating = task.validate and not last and _due(step, config.eval_every)
+            if not (saving or validating or _due(step, config.log_every)):
+                continue
+
+            figures = _mean_metrics(pending, step)
+            rate = len(pending) * config.batch_size / (time.perf_counter() - since)
+            learning_rate = float(np.asarray(task.schedule(step - 1)))
+            log.write(step, figures | {"learning_rate": learning_rate, "images_per_second": rate})
+            _show_progress(bar, step, config, figures["loss"], rate)
+            if validating and task.validate:
+                log.write(step, task.validate(state))
+            if saving:
+                checkpoints.save(step, state)
+            pending, since = [], time.perf_counter()
+    return state
+
+
+def _due(step: int, every: int) -> bool:
+    return every > 0 and step % every == 0
+
+
+def _mean_metrics(pending: list[Metrics], step: int) -> dict[str, float]:
+    """The means over the steps up to `step`. Raises before a diverged state can be saved."""
+    fetched = jax.device_get(pending)
+    for at, metrics in enumerate(fetched, step - len(pending) + 1):
+        if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
+            raise DivergedError(
+                f"training diverged at step {at}, where these are not finite: {', '.join(bad)}. "
+                "Try a lower --optimizer.learning-rate, or --optimizer.clip-norm."
+            )
+    names = sorted(fetched[0], key=lambda name: name != "loss")
+    return {name: float(np.mean([metrics[name] for metrics in fetched])) for name in names}
+
+
+def _show_progress(bar: tqdm, step: int, config: Config, loss: float, rate: float) -> None:
+    """On the bar, or as a plain line where the output is a file."""
+    status = f"loss {loss:.3f}, {rate:.1f} images/s"
+    if bar.disable:
+        left = tqdm.format_interval((config.steps - step) * config.batch_size / rate)
+        _log.info("step %d/%d: %s, %s left", step, config.steps, status, left)
+    else:
+        bar.set_postfix_str(status, refresh=False)
+        bar.update(step - bar.n)
