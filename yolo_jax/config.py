@@ -171,6 +171,8 @@ class Config:
     """Decides the initial weights, the order of the images, augmentation and dropout."""
     holdout: float = 0.0
     """Withhold this share of the training images, and score on them instead of the test split."""
+    limit: int | None = None
+    """Train on only this many images, the first by id."""
     precision: Precision = "auto"
     """The network's arithmetic. `auto` is bfloat16 on TPUs and recent GPUs, else float32."""
     checkpoint_every: int = 1000
@@ -183,7 +185,7 @@ class Config:
     """Processes that read images; 0 uses threads. None chooses by the hardware."""
 
     def __post_init__(self) -> None:
-        _check_range(self, "steps batch_size accumulate log_every", 1)
+        _check_range(self, "steps batch_size accumulate limit log_every", 1)
         _check_range(self, "checkpoint_every eval_every workers", 0)
         _check_range(self, "seed", 0, 2**32)
         _check_range(self, "holdout", 0, 1)

@@ -24,6 +24,10 @@ class RunFolder:
         self.model = self.path / "model.safetensors"
         self.evaluation = self.path / "evaluation"
 
+    def has_weights(self) -> bool:
+        """A checkpoint that is whole has its step, and nothing else, for a name."""
+        return self.model.exists() or any(p.name.isdigit() for p in self.checkpoints.glob("*"))
+
     def check(self, config: Config, data: Mapping[str, Any]) -> None:
         """Refuses a folder that holds anything but this run."""
         if not self.config.exists():

@@ -119,7 +119,8 @@ class Dataset:
                 raise UserError(
                     f"{self.path} has no annotated split {split!r}; it has {self.splits}"
                 )
-        parts, examples = {}, []
+        parts = {}
+        examples: list[Example] = []
         for stored, split in self._parts:
             if split in name.split("+"):
                 part = f"{stored.name} {split}"

@@ -101,5 +101,5 @@ def _combine(matrix: np.ndarray, terms: Sequence[Array]) -> list[Array]:
 
 def _on_both_axes(matrix: np.ndarray, tiles: Array) -> Array:
     """`matrix @ tile @ matrix.T` for tiles that lie along the leading axes."""
-    both = np.kron(matrix, matrix).astype(np.float32)
+    both = jnp.asarray(np.kron(matrix, matrix), jnp.float32)
     return both @ tiles.reshape(both.shape[1], -1)

@@ -42,11 +42,9 @@ class Task:
     """From a step's index to the batches from there on."""
     validate: Callable[[TrainState], dict[str, Any]] | None
     """Figures for the log, every `eval_every` steps before the last."""
-    finish: Callable[[TrainState], dict[str, Any] | None]
-    """Stores the final state, and may give figures for the log."""
 
 
-def fit(task: Task, config: Config, folder: RunFolder) -> None:
+def fit(task: Task, config: Config, folder: RunFolder) -> TrainState:
     """Trains to `config.steps`, from the folder's newest checkpoint if it has one."""
     with closing(Checkpoints(folder.checkpoints)) as checkpoints:
         state = checkpoints.restore(task.state_shapes)
@@ -54,14 +52,11 @@ def fit(task: Task, config: Config, folder: RunFolder) -> None:
             state = task.initial_state()
         else:
             _log.info("resuming from step %d", state.step)
-        start = int(state.step)
         state = task.step.replicate(state)
-        with closing(MetricsLog(folder, start)) as log:
-            if start < config.steps:
-                state = _run_steps(task, config, state, checkpoints, log)
-            figures = task.finish(state)
-            if figures and not log.has_evaluation(config.steps):
-                log.write(config.steps, figures)
+        with closing(MetricsLog(folder, int(state.step))) as log:
+            state = _run_steps(task, config, state, checkpoints, log)
+            log.plot()
+    return state
 
 
 def _run_steps(

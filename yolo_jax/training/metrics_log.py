@@ -44,7 +44,6 @@ class MetricsLog:
 
     def close(self) -> None:
         self._board.close()
-        self.plot()
 
 
 def _read(path: Path) -> list[dict[str, Any]]:

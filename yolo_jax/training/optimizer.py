@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import jax.numpy as jnp
 import optax
@@ -36,7 +37,7 @@ def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
 def make_optimizer(
     config: OptimizerConfig,
     schedule: optax.Schedule,
-    is_frozen: Callable[[Sequence[str]], bool] = lambda path: False,
+    is_frozen: Callable[[Sequence[Any]], bool] = lambda path: False,
 ) -> optax.GradientTransformation:
     """Parameters whose path `is_frozen` get no update, no decay and no optimiser state."""
     kernels = partial(path_aware_map, lambda path, _: path[-1] == "kernel")

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from yolo_jax.config import Config
 from yolo_jax.data.dataset import Dataset, Split
 from yolo_jax.data.pipeline import training_batches
 from yolo_jax.data.schema import VOC_YEARS
-from yolo_jax.detector import Detector
+from yolo_jax.detector import Detector, load
 from yolo_jax.evaluation.evaluate import evaluate_detector
 from yolo_jax.evaluation.report import METRICS_FILE, headline, table
 from yolo_jax.files import PathLike
@@ -21,6 +22,7 @@ from yolo_jax.models.yolo import Yolo, compute_dtype, initial_variables, is_froz
 from yolo_jax.run_folder import RunFolder
 from yolo_jax.training.devices import ParallelStep
 from yolo_jax.training.loop import Task, fit
+from yolo_jax.training.metrics_log import MetricsLog
 from yolo_jax.training.objective import detection_objective
 from yolo_jax.training.optimizer import make_optimizer, make_schedule
 from yolo_jax.training.step import TrainState, initial_state
@@ -39,8 +41,12 @@ def train(config: Config, data: PathLike, workdir: PathLike) -> dict[str, Any] |
     run = _Run(config, Dataset(data), RunFolder(workdir))
     run.announce()
     run.folder.claim(config, run.data)
-    fit(run.task, config, run.folder)
-    return run.final_metrics
+    if run.folder.model.exists():
+        _log.info(f"resuming from step {config.steps}: the training is complete")
+    else:
+        write_model(run.folder.model, run.trained_model(fit(run.task, config, run.folder)))
+    _log.info(f"the model is in {run.folder.model}")
+    return run.score()
 
 
 class _Run:
@@ -48,7 +54,6 @@ class _Run:
 
     def __init__(self, config: Config, dataset: Dataset, folder: RunFolder) -> None:
         self.config, self.dataset, self.folder = config, dataset, folder
-        self.final_metrics: dict[str, Any] | None = None
         dtype = compute_dtype(config.precision, jax.local_devices()[0])
         self.model = Yolo(config.model, len(dataset.classes), dtype)
         schedule = make_schedule(config.optimizer, config.steps)
@@ -56,13 +61,14 @@ class _Run:
         objective = detection_objective(self.model, config.loss, config.augment)
         step = ParallelStep(objective, optimizer, config.batch_size, config.accumulate)
 
-        self.images, self.holdout = dataset.read_training().withhold(config.holdout)
+        images, self.holdout = dataset.read_training().withhold(config.holdout)
+        self.images = images.first(config.limit)
         self.data = self.images.describe()
         folder.check(config, self.data)
         shapes = variable_shapes(self.model)
-        # A run with a checkpoint resumes without the network.
-        fresh = not any(folder.checkpoints.glob("*[0-9]"))
-        backbone = read_backbone(config.pretrained, shapes) if config.pretrained and fresh else {}
+        # Fetched before the folder is claimed, and not at all by a run that has its own weights.
+        source = None if folder.has_weights() else config.pretrained
+        backbone = read_backbone(source, shapes) if source else {}
 
         def start() -> TrainState:
             # The step's keys fold its index into the seed, and no step has the index -1.
@@ -78,7 +84,6 @@ class _Run:
             initial_state=start,
             batches=partial(training_batches, self.images, config, workers=_workers(config)),
             validate=self.validate if config.holdout else None,
-            finish=self.finish,
         )
 
     def notes(self) -> list[str]:
@@ -88,6 +93,8 @@ class _Run:
         if len(years) == 1:
             year = VOC_YEARS[years[0]]
             notes.append(f"trained on {year} only; the paper trains on VOC2007 and VOC2012")
+        if self.config.limit:
+            notes.append(f"trained on the first {len(self.images)} images only")
         if not self.config.pretrained:
             notes.append("started without pretrained weights; the paper pretrains on ImageNet")
         return notes
@@ -120,21 +127,20 @@ class _Run:
         _log.info(f"step {state.step}: {headline(metrics)}")
         return _log_line(metrics)
 
-    def finish(self, state: TrainState) -> dict[str, Any] | None:
-        """Does what is still missing of the model file and the one final evaluation."""
-        model = self.trained_model(state)
-        if not self.folder.model.exists():
-            write_model(self.folder.model, model)
-        _log.info(f"the model is in {self.folder.model}")
+    def score(self) -> dict[str, Any] | None:
+        """The final evaluation, which is made once."""
         result = self.folder.evaluation / METRICS_FILE
         if not result.exists():
             split = self.final_split()
             if split is None:
                 return None
-            evaluate_detector(Detector(model), split, self.folder.evaluation)
-        metrics = self.final_metrics = json.loads(result.read_bytes())
+            evaluate_detector(load(self.folder.model), split, self.folder.evaluation)
+        metrics = json.loads(result.read_bytes())
+        with closing(MetricsLog(self.folder, self.config.steps)) as log:
+            if not log.has_evaluation(self.config.steps):
+                log.write(self.config.steps, _log_line(metrics))
         _log.info(table(metrics))
-        return _log_line(metrics)
+        return metrics
 
     def final_split(self) -> Split | None:
         if not self.config.eval_every:

@@ -1,0 +1,129 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.samples import snapshot
+from yolo_jax import load
+from yolo_jax.cli.main import run
+from yolo_jax.data.images import read_image
+
+SHORT_RUN_FLAGS = (
+    "tiny --model.image-size 64 --model.head-width 16 --model.head-depth 1 --model.dropout 0.1 "
+    "--steps 6 --batch-size 8"
+)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys, data, finished_run, shapes):
+    """Runs a command line in a folder with `data`, `run` and `photos`. Gives status and output."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").symlink_to(data)
+    shutil.copytree(finished_run, "run")
+    for folder, number in [("photos", 0), ("photos/more", 1)]:
+        (tmp_path / folder).mkdir()
+        shutil.copy(shapes / f"JPEGImages/test_000{number}.jpg", f"{folder}/a.jpg")
+
+    def command(line):
+        try:
+            status = run(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, "".join(capsys.readouterr())
+
+    return command
+
+
+def read_json(path):
+    return json.loads(path.read_bytes())
+
+
+def test_the_demo_learns_to_find_unseen_shapes(tmp_path):
+    subprocess.run([sys.executable, "-m", "yolo_jax", "demo", "--out", tmp_path], check=True)
+    assert read_json(tmp_path / "run/evaluation/metrics.json")["map"] >= 0.8
+    entries = read_json(tmp_path / "detections/detections.json")
+    assert len(entries) == 8
+    assert all(entry["labels"] for entry in entries)
+
+
+@pytest.mark.parametrize(
+    "line", ["", "demo", "prepare", "train", "train tiny", "evaluate", "detect"]
+)
+def test_help(command, line):
+    status, output = command(f"{line} --help")
+    assert (status, "usage: yolo-jax" in output) == (0, True)
+
+
+def test_the_same_flags_resume_a_run(command):
+    status, output = command(f"train {SHORT_RUN_FLAGS} --data data --workdir run")
+    assert status == 0
+    assert "resuming from step 6" in output
+    assert "without pretrained weights" in output
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("trian", "no command 'trian'"),
+        ("train resnet19 --data data --workdir new", "resnet19"),
+        ("train tiny --data nowhere --workdir new", "no prepared data in nowhere"),
+        ("train tiny --data data --workdir new --loss.cord 1", "--loss.cord"),
+        ("train tiny --data data --workdir new --batch-size 6", "not divisible by 4 device"),
+        ("train tiny --data data --workdir new --holdout 1.5", "holdout must be"),
+        ("train tiny --data data --workdir new --loss.noobj nan", "noobj must be"),
+        ("train tiny --data data --workdir gs://bucket/run", "gs:// paths are not supported"),
+        (f"train {SHORT_RUN_FLAGS} --data data --workdir run --seed 1", "seed: 0 there, 1 now"),
+        ("prepare nowhere --out new", "nowhere does not exist"),
+        ("prepare photos --out new", "found neither ImageSets/Main"),
+        ("evaluate run --data data --split val --out new", "no annotated split 'val'"),
+        ("evaluate nowhere --data data --out new", "nowhere is neither"),
+        ("detect run nowhere.jpg --out new", "nowhere.jpg does not exist"),
+        ("detect run run/config.json --out new", "config.json is not a readable image"),
+        ("detect photos/a.jpg photos --out new", "is not a model file"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_writes_nothing(command, tmp_path, line, cause):
+    before = snapshot(tmp_path)
+    status, output = command(line)
+    assert status != 0
+    assert cause in output
+    assert len(output.splitlines()) < 15
+    assert snapshot(tmp_path) == before
+
+
+def test_evaluate_takes_a_model_or_its_result_files(command, tmp_path):
+    assert command("evaluate run/model.safetensors --data data --limit 5 --out a")[0] == 0
+    assert command("evaluate run/evaluation --data data --limit 5 --out b")[0] == 0
+    a, b = (read_json(tmp_path / name / "metrics.json") for name in "ab")
+    assert (a["images"], b["images"]) == (5, 5)
+    assert a["ap"] == pytest.approx(b["ap"], abs=1e-6)
+
+
+def test_evaluate_keeps_another_detectors_files(command, tmp_path):
+    (tmp_path / "photos/comp4_det_test_ellipse.txt").write_text("theirs")
+    assert "another detector's" in command("evaluate run --data data --out photos")[1]
+    assert (tmp_path / "photos/comp4_det_test_ellipse.txt").read_text() == "theirs"
+
+
+def test_detect_draws_beside_the_photos_and_names_a_broken_one(command, tmp_path):
+    (tmp_path / "photos/broken.png").write_text("no")
+    before = snapshot(tmp_path / "photos")
+    for _ in range(2):  # the second time, the drawn pictures are in the folder
+        status, output = command("detect run photos --out photos --score-threshold 0.01")
+        assert status == 1
+        assert "broken.png is not a readable image" in output
+    assert snapshot(tmp_path / "photos").items() >= before.items()
+
+    entries, detector = read_json(tmp_path / "photos/detections.json"), load("run")
+    assert [entry["image"] for entry in entries] == ["photos/a.jpg", "photos/more/a.jpg"]
+    for entry in entries:
+        found = detector(entry["image"], 0.01)
+        np.testing.assert_allclose(entry["boxes"], found.boxes, atol=1e-2)
+        assert entry["labels"] == [detector.classes[label] for label in found.labels]
+        drawn, photo = map(
+            read_image, [tmp_path / "photos" / entry["picture"], tmp_path / entry["image"]]
+        )
+        assert np.abs(drawn.astype(int) - photo).mean() > 5

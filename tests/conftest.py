@@ -1,0 +1,55 @@
+import jax
+import pytest
+from jaxtyping import install_import_hook
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+# The shapes in the core's signatures are checked on every call.
+install_import_hook("yolo_jax.core", "beartype.beartype")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Many tests compile the same step."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """A devkit folder of generated shapes."""
+    from yolo_jax.data.shapes import write_shapes
+
+    folder = tmp_path_factory.mktemp("devkit") / "shapes"
+    write_shapes(folder, {"train": 20, "val": 10, "test": 37})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data(shapes, tmp_path_factory):
+    from yolo_jax.data.prepare import prepare
+
+    folder = tmp_path_factory.mktemp("data")
+    prepare([shapes], folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished_run(data, tmp_path_factory):
+    """The folder of an unbroken `SHORT_RUN`. Tests must not change it."""
+    from tests.samples import SHORT_RUN
+    from yolo_jax.training.train import train
+
+    folder = tmp_path_factory.mktemp("run")
+    train(SHORT_RUN, data, folder)
+    return folder
+
+
+@pytest.fixture(params=["cpu", "xla"])
+def kernels(request, monkeypatch):
+    """Runs a test with the CPU's kernels, and with those that TPUs and GPUs use."""
+    from yolo_jax.models import cpu_kernels, layers
+
+    if request.param == "xla":
+        monkeypatch.setattr(cpu_kernels, "convolve", layers.xla_convolve)
+        monkeypatch.setattr(cpu_kernels, "max_pool", layers.xla_max_pool)

@@ -1,0 +1,74 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.samples import corners, darknet
+from yolo_jax import Grid, LossWeights, encode_targets, split_output, yolo_loss
+from yolo_jax.core.loss import responsible_predictors
+
+
+def darknet_case(slots):
+    vectors, grid = darknet(f"loss_b{slots}"), Grid(boxes=slots)
+    return vectors, grid, encode_targets(corners(vectors["boxes"]), vectors["labels"], grid)
+
+
+def total(flat, targets, grid, *options):
+    return yolo_loss(split_output(flat, grid), targets, *options).total
+
+
+@pytest.mark.parametrize("slots", [2, 3])
+def test_the_gradient_matches_darknet(slots):
+    vectors, grid, targets = darknet_case(slots)
+    for (rescore, *scales), delta in zip(vectors["configs"], vectors["delta"], strict=True):
+        options = LossWeights(*scales), "iou" if rescore else "one"
+        gradient = jax.grad(total)(vectors["pred"], targets, grid, *options)
+        np.testing.assert_allclose(-0.5 * len(delta) * gradient, delta, atol=2e-5)
+
+
+@pytest.mark.parametrize("slots", [2, 3])
+def test_the_responsible_predictor_matches_darknet(slots):
+    vectors, grid, targets = darknet_case(slots)
+    responsible, _ = responsible_predictors(split_output(vectors["pred"], grid), targets)
+    index = np.where(responsible.any(-1), responsible.argmax(-1), -1)
+    np.testing.assert_array_equal(index, vectors["responsible"])
+
+
+def test_each_term_of_a_worked_example():
+    grid = Grid(1, 2, 2)
+    flat = jnp.array([[0.5, 0.25, 0.3, 0.5, 0.0, 0.0, 0.1, 0.1, 0.6, 0.5, 0.5, 0.5]])
+    targets = encode_targets(jnp.array([[[0.0, 0, 1, 1]]]), jnp.array([[0]]), grid)
+    loss = yolo_loss(split_output(flat, grid), targets)
+    # The second predictor wins, with a box of a sixteenth of the object's area.
+    terms = [0.1**2, 2 * 0.5**2, (0.5 - 1 / 16) ** 2, 0.3**2, 0.5**2 + 0.25**2]
+    np.testing.assert_allclose(loss, [np.dot([5, 5, 1, 0.5, 1], terms), *terms], rtol=1e-5)
+
+
+@pytest.mark.parametrize("grid", [Grid(1, 1, 1), Grid(5, 3, 4)])
+@pytest.mark.parametrize("output", [0.0, -0.5, 30.0])
+def test_awkward_inputs_stay_finite(grid, output):
+    boxes = [[0.5] * 4, [0.6, 0.6, 0.2, 0.2], [-0.1, -0.1, 0.1, 0.1], [0.9, 0.9, 1.1, 1.1], [0] * 4]
+    labels = jnp.array([[0], [0], [0], [0], [-1]])
+
+    def loss(flat, boxes):
+        return total(flat, encode_targets(boxes, labels, grid, min_size=0), grid)
+
+    inputs = jnp.full((5, grid.outputs), output), jnp.array(boxes)[:, None]
+    for value in jax.tree.leaves(jax.value_and_grad(loss, (0, 1))(*inputs)):
+        assert np.isfinite(value).all()
+
+
+def test_the_loss_maps_over_images_and_over_weights():
+    vectors, grid, targets = darknet_case(2)
+    flat = vectors["pred"]
+    each = jax.vmap(lambda x, t: total(x, t, grid))(flat, targets)
+    assert each.mean() == pytest.approx(total(flat, targets, grid), rel=1e-5)
+    swept = jax.vmap(lambda c: total(flat, targets, grid, LossWeights(c)))(jnp.array([1.0, 5.0]))
+    loss = yolo_loss(split_output(flat, grid), targets)
+    assert swept[1] - swept[0] == pytest.approx(4 * (loss.xy + loss.wh), rel=1e-5)
+
+
+def test_an_unknown_confidence_target_is_refused():
+    vectors, grid, targets = darknet_case(2)
+    with pytest.raises((ValueError, TypeError), match="confidence_target"):
+        total(vectors["pred"], targets, grid, LossWeights(), "IoU")

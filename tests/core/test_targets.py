@@ -1,0 +1,54 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.samples import corners, darknet
+from yolo_jax import Grid, encode_targets
+from yolo_jax.core.grid import image_boxes
+
+
+def encode(boxes, labels, size=2, **options):
+    boxes, labels = np.float32(boxes).reshape(-1, 4), np.int32(labels)
+    return encode_targets(boxes, labels, Grid(size, 1, 9), **options)
+
+
+@pytest.mark.parametrize("slots", [2, 3])
+def test_targets_match_darknet(slots):
+    vectors = darknet(f"loss_b{slots}")
+    targets = encode_targets(corners(vectors["boxes"]), vectors["labels"], Grid(boxes=slots))
+    for slot in range(slots):
+        boxes, labels = targets.boxes[..., slot, :], targets.labels[..., slot]
+        parts = [labels[..., None] >= 0, jax.nn.one_hot(labels, 20), boxes[..., :2]]
+        ours = np.concatenate([*parts, boxes[..., 2:] ** 2], axis=-1)
+        np.testing.assert_allclose(ours, vectors["truth"], atol=1e-5)
+
+
+def test_a_thin_box_claims_its_cell_only_below_min_size():
+    boxes = [[0.2, 0.2, 0.204, 0.3], [0.1, 0.1, 0.3, 0.3]]
+    assert encode(boxes, [1, 2]).labels[0, 0, 0] == 2
+    assert encode(boxes, [1, 2], min_size=0).labels[0, 0, 0] == 1
+
+
+def test_padding_and_boxes_without_area_claim_nothing():
+    boxes = [[np.nan] * 4, [0.1, 0.1, 0.3, 0.3], [0, 0.1, 0, 0.3], [0.3, 0.3, 0.1, 0.1]]
+    targets = encode(boxes, [-1, -1, 1, 2], min_size=0)
+    assert not targets.present.any()
+    assert not targets.boxes.any()
+    assert not encode([], []).present.any()
+
+
+def test_centres_on_the_border_stay_on_the_grid():
+    targets = encode([[-0.125, -0.125, 0.125, 0.125], [0.875, 0.875, 1.125, 1.125]], [3, 4])
+    np.testing.assert_array_equal(targets.labels[..., 0], [[3, -1], [-1, 4]])
+    np.testing.assert_array_equal(targets.boxes[0, 0, 0], [0, 0, 0.5, 0.5])
+    np.testing.assert_array_equal(targets.boxes[1, 1, 0], [1, 1, 0.5, 0.5])
+
+
+@settings(deadline=None, derandomize=True, database=None)
+@given(st.tuples(*[st.floats(0, 1)] * 2, *[st.floats(0.01, 1)] * 2), st.sampled_from([1, 7, 14]))
+def test_decoding_a_target_gives_its_box_back(centred, size):
+    box = corners(np.array([centred]))
+    targets = encode(box, [0], size)
+    np.testing.assert_allclose(image_boxes(targets.boxes)[targets.present], box, atol=1e-6)

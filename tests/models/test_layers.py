@@ -1,0 +1,71 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from yolo_jax.models import layers
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def assert_same_value_and_gradient(ours, reference, *inputs):
+    def run(function):
+        def both(*inputs):
+            y, backward = jax.vjp(function, *inputs)
+            return y, *backward(normal(*y.shape))
+
+        return jax.jit(both)(*inputs)
+
+    for got, expected in zip(run(ours), run(reference), strict=True):
+        np.testing.assert_allclose(got, expected, atol=3e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride"),
+    [
+        ((2, 16, 16, 32), 3, 1),  # Winograd, whole tiles
+        ((3, 14, 13, 16), 3, 1),  # Winograd, ragged tiles
+        ((1, 1, 403, 16), 3, 1),
+        ((1, 7, 7, 16), 3, 1),
+        ((2, 8, 9, 5), 3, 2),
+        ((2, 12, 11, 3), 7, 2),
+        ((2, 6, 5, 8), 1, 1),
+        ((2, 6, 5, 8), 1, 2),
+    ],
+)
+def test_convolution_matches_xla(shape, size, stride):
+    def reference(x, kernel):
+        padding, layout = [(size // 2, size // 2)] * 2, ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride, stride), padding, dimension_numbers=layout, precision="highest"
+        )
+
+    inputs = normal(*shape), normal(size, size, shape[-1], 24)
+    assert_same_value_and_gradient(lambda x, k: layers.convolve(x, k, stride), reference, *inputs)
+
+
+@pytest.mark.parametrize("window", [2, 3])
+@pytest.mark.parametrize("shape", [(2, 8, 6, 3), (2, 7, 5, 3)])
+def test_pooling_matches_xla(shape, window):
+    assert_same_value_and_gradient(
+        lambda x: layers.max_pool(x, window),
+        lambda x: layers.xla_max_pool(x, window),
+        normal(*shape) - 3,
+    )
+
+
+def test_pooling_starts_at_the_corner_and_keeps_an_odd_edge(kernels):
+    pooled = layers.max_pool(-jnp.arange(9.0).reshape(1, 3, 3, 1), 2)
+    np.testing.assert_array_equal(pooled[0, ..., 0], [[0, -2], [-6, -8]])
+
+
+def test_dropout_follows_each_example_and_keeps_the_mean():
+    x, keys = jnp.ones((4, 2000)), jax.random.split(jax.random.key(0), 4)
+    whole = layers.dropout(x, 0.25, layers.Training(keys))
+    np.testing.assert_array_equal(layers.dropout(x[2:], 0.25, layers.Training(keys[2:])), whole[2:])
+    assert (whole[0] != whole[1]).any()
+    assert (whole == 0).mean() == pytest.approx(0.25, abs=0.02)
+    assert whole.mean() == pytest.approx(1, abs=0.03)
+    assert layers.dropout(x, 0.25, None) is x

@@ -1,0 +1,102 @@
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+
+from tests.samples import SMALL_MODEL
+from yolo_jax import Grid
+from yolo_jax.config import ModelConfig
+from yolo_jax.core.grid import join_output
+from yolo_jax.errors import UserError
+from yolo_jax.models.yolo import Yolo, compute_dtype, initial_variables, variable_shapes
+from yolo_jax.presets import PRESETS
+
+
+def images(count, side):
+    return np.random.default_rng(0).random((count, side, side, 3), np.float32)
+
+
+def count(tree):
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
+def output_grid(config):
+    model = Yolo(config, 20)
+    return jax.eval_shape(model.apply, variable_shapes(model), images(1, config.image_size)).grid
+
+
+def test_the_paper_network_has_the_papers_layers_and_parameters():
+    (params,) = variable_shapes(Yolo(PRESETS["paper"].model, 20)).values()
+    ranks = [x.ndim for path, x in flatten_dict(params).items() if path[-1] == "kernel"]
+    assert (ranks.count(4), ranks.count(2)) == (24, 2)
+    assert count(params) == 271_703_550
+    assert count(params["backbone"]) == 22_403_136
+
+
+@pytest.mark.parametrize(("preset", "size"), [("paper", 7), ("resnet18", 14), ("tiny", 7)])
+def test_a_preset_predicts_on_its_grid(preset, size):
+    assert output_grid(PRESETS[preset].model) == Grid(size, 2, 20)
+
+
+def test_a_coarser_grid_must_divide_the_feature_map():
+    assert output_grid(replace(SMALL_MODEL, grid_size=2, boxes=3)) == Grid(2, 3, 20)
+    with pytest.raises(UserError, match="grid_size 3 does not divide the backbone's 4x4"):
+        output_grid(replace(SMALL_MODEL, grid_size=3))
+
+
+@pytest.fixture(scope="module")
+def narrow_paper():
+    model = Yolo(ModelConfig(image_size=64, head_width=64, grid_size=2), 3)
+    return model, initial_variables(model, jax.random.key(0))
+
+
+def test_signal_and_gradient_cross_the_unpretrained_paper_network(narrow_paper, kernels):
+    model, variables = narrow_paper
+
+    def energy(variables):
+        features = model.apply(variables, images(2, 64), method="features")
+        return jnp.square(join_output(model.apply(variables, images(2, 64)))).sum(), features
+
+    gradients, features = jax.jit(jax.grad(energy, has_aux=True))(variables)
+    assert 0.2 < features.std() < 5
+    assert np.abs(features[0] - features[1]).mean() > 0.02
+    assert all(1e-4 < np.linalg.norm(leaf) < np.inf for leaf in jax.tree.leaves(gradients))
+
+
+def test_bfloat16_gives_nearly_the_same_float32_predictions(kernels):
+    variables = initial_variables(Yolo(SMALL_MODEL, 3), jax.random.key(0))
+    exact, rough = (
+        join_output(jax.jit(Yolo(SMALL_MODEL, 3, dtype).apply)(variables, images(2, 64)))
+        for dtype in (jnp.float32, jnp.bfloat16)
+    )
+    assert rough.dtype == jnp.float32
+    assert 0 < np.abs(rough - exact).max() < 0.02
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+def test_accelerators_get_native_convolutions_in_real_float32(platform):
+    model = Yolo(PRESETS["paper"].model, 20)
+    export = jax.export.export(jax.jit(model.apply), platforms=[platform])
+    text = export(variable_shapes(model), images(1, 448)).mlir_module()
+    products = re.findall(r"stablehlo\.(convolution|dot_general)(.*)", text)
+    assert [kind for kind, _ in products] == ["convolution"] * 24 + ["dot_general"] * 2
+    assert all("HIGHEST" in line for _, line in products)
+
+
+@pytest.mark.parametrize(
+    ("precision", "device", "expected"),
+    [
+        ("auto", {"platform": "cpu"}, "float32"),
+        ("auto", {"platform": "tpu"}, "bfloat16"),
+        ("auto", {"platform": "gpu", "compute_capability": "7.5"}, "float32"),
+        ("auto", {"platform": "gpu", "compute_capability": "10.0"}, "bfloat16"),
+        ("float32", {"platform": "tpu"}, "float32"),
+    ],
+)
+def test_bfloat16_is_chosen_where_the_hardware_has_it(precision, device, expected):
+    assert compute_dtype(precision, SimpleNamespace(**device)) == expected

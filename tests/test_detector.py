@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from yolo_jax import Grid, decode, load, nms, split_output
+from yolo_jax.data.images import read_image, stretch
+from yolo_jax.errors import UserError
+
+
+@pytest.fixture(scope="module")
+def detector(finished_run):
+    return load(finished_run)
+
+
+def test_detections_are_the_decoded_raw_output_in_pixels(detector, shapes):
+    path = shapes / "JPEGImages/test_0000.jpg"
+    image = read_image(path)
+    boxes, scores = decode(split_output(detector.raw(stretch(image, 64)[None]), Grid(4, 2, 3)))
+    kept = np.asarray(nms(boxes, scores, 0.3, 0.01))[0]
+    rows, labels = np.unravel_index(np.argsort(-kept, axis=None)[: (kept > 0).sum()], kept.shape)
+    assert len(rows) > 5
+    for source in (path, str(path), image):
+        found = detector(source, score_threshold=0.01, iou_threshold=0.3)
+        np.testing.assert_array_equal(found.labels, labels)
+        np.testing.assert_allclose(found.scores, kept[rows, labels], rtol=1e-5)
+        pixels = np.asarray(boxes)[0, rows].clip(0, 1) * (image.shape[1::-1] * 2)
+        np.testing.assert_allclose(found.boxes, pixels, atol=1e-3)
+
+
+def test_a_stream_of_mixed_sizes_equals_single_calls(detector, shapes):
+    paths = sorted((shapes / "JPEGImages").iterdir())[:35]
+    for path, found in zip(paths, detector.stream(paths, 0.01), strict=True):
+        np.testing.assert_allclose(found.scores, detector(path, 0.01).scores, rtol=1e-4)
+
+
+def test_finding_nothing_keeps_the_shapes(detector):
+    found = detector(np.zeros((1, 900, 3), np.uint8), score_threshold=0.999)
+    assert [array.shape for array in found] == [(0, 4), (0,), (0,)]
+
+
+@pytest.mark.parametrize("array", [np.zeros((8, 8, 3)), np.zeros((8, 8), np.uint8)])
+def test_an_array_that_is_not_uint8_rgb_is_refused(detector, array):
+    with pytest.raises(UserError, match="uint8 RGB"):
+        detector(array)
+    with pytest.raises(UserError, match=r"raw takes uint8 \[N, 64, 64, 3\]"):
+        detector.raw(array[None])
+
+
+def test_an_unfinished_run_says_so(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(UserError, match="has not finished"):
+        load(tmp_path)
