@@ -62,10 +62,10 @@ def test_the_loss_maps_over_images_and_over_weights():
     vectors, grid, targets = darknet_case(2)
     flat = vectors["pred"]
     each = jax.vmap(lambda x, t: total(x, t, grid))(flat, targets)
-    assert each.mean() == pytest.approx(total(flat, targets, grid), rel=1e-5)
+    assert each.mean() == pytest.approx(float(total(flat, targets, grid)), rel=1e-5)
     swept = jax.vmap(lambda c: total(flat, targets, grid, LossWeights(c)))(jnp.array([1.0, 5.0]))
     loss = yolo_loss(split_output(flat, grid), targets)
-    assert swept[1] - swept[0] == pytest.approx(4 * (loss.xy + loss.wh), rel=1e-5)
+    assert swept[1] - swept[0] == pytest.approx(4 * float(loss.xy + loss.wh), rel=1e-5)
 
 
 def test_an_unknown_confidence_target_is_refused():

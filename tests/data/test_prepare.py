@@ -77,9 +77,12 @@ def test_a_tar_cannot_write_outside_its_folder_and_a_cut_one_is_refused(tmp_path
         tar.addfile(tarfile.TarInfo("../../../../escaped"), io.BytesIO())
     prepare([path], tmp_path / "data")
     assert not list(tmp_path.rglob("escaped"))
-    path.write_bytes(path.read_bytes()[:20_000])
-    with pytest.raises(UserError, match=r"voc\.tar is not a whole tar"):
-        prepare([path], tmp_path / "other")
+    with tarfile.open(path) as tar:
+        image = tar.getmember("VOCdevkit/VOC2007/JPEGImages/d.jpg")
+    for cut in (image.offset_data + 10, image.offset + 10, image.offset):
+        path.write_bytes(path.read_bytes()[:cut])
+        with pytest.raises(UserError, match=r"voc\.tar is not a whole tar"):
+            prepare([path], tmp_path / "other")
 
 
 def as_tfrecord(data, copy):

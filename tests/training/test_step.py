@@ -73,12 +73,12 @@ def test_the_state_is_donated_and_new_seeds_and_weights_compile_nothing(batch, c
     step, first = build(4)
     with jax.log_compiles():
         state, before = step(first, step.shard(batch), 0, LossWeights())
-        assert "train_step" in caplog.text
+        assert "Compiling" in caplog.text
         caplog.clear()
         state, _ = step(state, step.shard(batch), 1, LossWeights(1, 0.1))
         restored = step.replicate(jax.device_get(state))
         _, after = step(restored, step.shard(batch), 2, LossWeights(0, 0, 0, 1))
-    assert "train_step" not in caplog.text
+    assert "Compiling" not in caplog.text
     assert all(leaf.is_deleted() for leaf in jax.tree.leaves(first))
     assert after["loss"] == pytest.approx(after["cls"])
     assert before["loss"] > before["cls"]

@@ -29,9 +29,11 @@ def parse_train(arguments: Sequence[str]) -> None:
     def command(
         data: Path, workdir: Path, config: Annotated[Config, tyro.conf.arg(name="")] = PRESETS[name]
     ) -> None:
-        """Args:
-        data: A folder that `prepare` wrote, or a TFDS data directory.
-        workdir: The run folder. The same command resumes the run in it.
+        """Train.
+
+        Args:
+            data: A folder that `prepare` wrote, or a TFDS data directory.
+            workdir: The run folder. The same command resumes the run in it.
         """
         train(data, workdir, config)
 

@@ -34,4 +34,4 @@ def iou(
 
     intersection = overlap(a, b)
     union = overlap(a, a) + overlap(b, b) - intersection
-    return intersection / xp.where(union > 0, union, 1)
+    return xp.asarray(intersection / xp.where(union > 0, union, 1))

@@ -71,5 +71,9 @@ def _unpack(path: Path, folder: Path) -> None:
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     with (folder / name).open("wb") as file:
                         shutil.copyfileobj(data, file)
+            # tarfile takes a cut between two members for the end. A true end is a block of zeros.
+            tar.fileobj.seek(tar.offset)
+            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise UserError(f"{path} is not a whole tar file") from error

@@ -67,6 +67,8 @@ def store(sources: Sequence[Source], root: Path, scratch: Path) -> None:
     staged = [_stage(source, root, scratch / source.name) for source in sources]
     for source, info in zip(sources, staged, strict=True):
         folder, target = scratch / source.name, Path(info.data_dir)
+        if not any(folder.iterdir()):
+            continue  # every split was there already
         info.write_to_directory(folder)
         target.mkdir(parents=True, exist_ok=True)
         for file in sorted(folder.iterdir(), key=lambda file: file.name == INFO):
