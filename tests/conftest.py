@@ -1,8 +1,11 @@
+import logging
+import os
+
 import jax
 import pytest
 from jaxtyping import install_import_hook
 
-jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_num_cpu_devices", int(os.getenv("JAX_NUM_CPU_DEVICES", "4")))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The shapes in the core's signatures are checked on every call.
 install_import_hook("yolo_jax.core", "beartype.beartype")
@@ -43,6 +46,14 @@ def finished_run(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     train(SHORT_RUN, data, folder)
     return folder
+
+
+@pytest.fixture
+def logged(caplog, monkeypatch):
+    """Our log, even after a command has turned it to the console."""
+    monkeypatch.setattr(logging.getLogger("yolo_jax"), "propagate", True)
+    caplog.set_level(logging.INFO, "yolo_jax")
+    return caplog
 
 
 @pytest.fixture(params=["cpu", "xla"])

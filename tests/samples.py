@@ -1,11 +1,14 @@
 """Small inputs that several test modules share."""
 
+import json
 import tarfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import save_file
 
+from tests.vectors import backbones
 from yolo_jax.config import Config, ModelConfig
 from yolo_jax.data.images import write_jpeg
 from yolo_jax.presets import PRESETS
@@ -22,6 +25,13 @@ def short_run(**changes) -> Config:
 
 def darknet(name):
     return dict(np.load(Path(__file__).parent / "vectors" / "darknet" / f"{name}.npz"))
+
+
+def random_backbone_file(name, folder):
+    """Seeded weights in the layout of the published file."""
+    shapes = json.loads(np.load(backbones.FILE)[f"{name}_shapes"].item())
+    save_file(backbones.random_weights(shapes), folder / "weights.safetensors")
+    return str(folder / "weights.safetensors")
 
 
 def corners(centred):

@@ -1,18 +1,24 @@
 """Every setting, as frozen dataclasses. A field's docstring is its flag's help."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple, get_args
 
 from yolo_jax.errors import UserError
 
 Precision = Literal["auto", "float32", "bfloat16"]
 ConfidenceTarget = Literal["iou", "one"]
+ResNetName = Literal["resnet18", "resnet34", "resnet50"]
+Dinov2Name = Literal["dinov2-small", "dinov2-base", "dinov2-large"]
 
+STAGES = 5  # of a ResNet or a DINOv2
+DINOV2_PATCH = 14
 DARKNET_MIN_SIZE = 0.005
 NMS_THRESHOLD = 0.5
 EVALUATION_SCORE_THRESHOLD = 0.001
 DISPLAY_SCORE_THRESHOLD = 0.2
+SWEEP_HOLDOUT = 0.2
 
 
 def _check_range(settings: object, names: str, least: float, below: float = math.inf) -> None:
@@ -79,7 +85,7 @@ class LossConfig:
 class ModelConfig:
     """The architecture. The number of classes comes from the data."""
 
-    backbone: Literal["paper", "tiny", "resnet18", "resnet34", "resnet50"] = "paper"
+    backbone: Literal["paper", "tiny", ResNetName, Dinov2Name] = "paper"
     """`paper` is the first 20 convolutions of the paper's network."""
     head: Literal["paper", "conv"] = "paper"
     """`paper` is 4 convolutions and 2 dense layers; `conv` is fully convolutional."""
@@ -96,15 +102,23 @@ class ModelConfig:
     dropout: float = 0.5
     """The share of features dropped before the last layer."""
     frozen_stages: int = 0
-    """Keep this many leading stages of a ResNet as pretrained: 1 is the stem, 5 is all."""
+    """Keep this many leading stages of the backbone as pretrained: 1 is the stem, 5 is all."""
 
     def __post_init__(self) -> None:
         _check_range(self, "image_size", 32)
         _check_range(self, "grid_size boxes head_width head_depth", 1)
         _check_range(self, "dropout", 0, 1)
-        _check_range(self, "frozen_stages", 0, 6)
-        if self.frozen_stages and not self.backbone.startswith("resnet"):
-            raise UserError(f"frozen_stages is for ResNets, not for the backbone {self.backbone}")
+        _check_range(self, "frozen_stages", 0, STAGES + 1)
+        if self.frozen_stages and not self.has_published_weights:
+            raise UserError(f"frozen_stages is for ResNets and DINOv2, not for {self.backbone}")
+        if self.backbone in get_args(Dinov2Name) and self.image_size % DINOV2_PATCH:
+            raise UserError(
+                f"image_size {self.image_size} is not a multiple of DINOv2's patch, {DINOV2_PATCH}"
+            )
+
+    @property
+    def has_published_weights(self) -> bool:
+        return self.backbone in get_args(ResNetName) + get_args(Dinov2Name)
 
 
 @dataclass(frozen=True)
@@ -160,7 +174,12 @@ class Config:
     optimizer: OptimizerConfig = OptimizerConfig()
     augment: AugmentConfig = AugmentConfig()
     pretrained: str | None = None
-    """A ResNet's first weights: a timm model on Hugging Face, or its .safetensors file."""
+    """The backbone's first weights: a model on Hugging Face, or its .safetensors file."""
+    cache_views: int = 0
+    """Run a wholly frozen backbone once on this many views of each image, and train the head on
+    the stored features. The first view is the plain image. 0 runs the backbone at every step."""
+    cache_dir: str | None = None
+    """Where those features go. Runs may share it. None is `features` in the work folder."""
     steps: int = 40_000
     """The number of updates. The rate's decay scales to it."""
     batch_size: int = 64
@@ -186,14 +205,32 @@ class Config:
 
     def __post_init__(self) -> None:
         _check_range(self, "steps batch_size accumulate limit log_every", 1)
-        _check_range(self, "checkpoint_every eval_every workers", 0)
+        _check_range(self, "cache_views checkpoint_every eval_every workers", 0)
         _check_range(self, "seed", 0, 2**32)
         _check_range(self, "holdout", 0, 1)
-        if self.pretrained and not self.model.backbone.startswith("resnet"):
-            raise UserError(f"pretrained is for ResNets, not the backbone {self.model.backbone}")
+        if self.pretrained and not self.model.has_published_weights:
+            raise UserError(f"pretrained is for ResNets and DINOv2, not for {self.model.backbone}")
+        if self.cache_views and self.model.frozen_stages < STAGES:
+            raise UserError(
+                f"cache_views needs a wholly frozen backbone: set frozen_stages to {STAGES}, "
+                "or cache_views to 0"
+            )
         if self.model.frozen_stages and not self.pretrained:
             raise UserError("frozen_stages needs pretrained weights to keep")
 
 
 # These settings leave the trained weights as they are, so they may change when a run resumes.
-BOOKKEEPING_FIELDS = ("checkpoint_every", "eval_every", "log_every", "workers")
+BOOKKEEPING_FIELDS = ("cache_dir", "checkpoint_every", "eval_every", "log_every", "workers")
+
+
+def settings(config: Config) -> dict[str, Any]:
+    """Every value under its dotted name, such as `loss.coord`."""
+    return flatten(asdict(config))
+
+
+def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in record.items():
+        inner = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{name}.") if inner else {prefix + name: value}
+    return flat

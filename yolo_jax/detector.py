@@ -1,6 +1,5 @@
 """From a model file to detections."""
 
-import itertools
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -8,9 +7,9 @@ from typing import NamedTuple, cast
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, UInt8
 
+from yolo_jax.batching import map_batches, replicate, spread
 from yolo_jax.config import DISPLAY_SCORE_THRESHOLD, NMS_THRESHOLD, Precision
 from yolo_jax.core.grid import Predictions, decode, join_output
 from yolo_jax.core.nms import nms
@@ -21,7 +20,7 @@ from yolo_jax.models.yolo import Variables, Yolo, compute_dtype
 from yolo_jax.run_folder import model_path
 from yolo_jax.weights.model_file import TrainedModel, read_model
 
-IMAGES_PER_DEVICE = 8
+Size = tuple[int, ...]  # an image's width and height
 
 
 class Detections(NamedTuple):
@@ -40,12 +39,9 @@ class Detector:
     def __init__(self, model: TrainedModel, precision: Precision = "float32") -> None:
         self.classes, self.training = model.classes, model.training
         self.image_size = model.architecture.image_size
-        self._mesh = Mesh(np.array(jax.local_devices()), ("devices",))
         dtype = compute_dtype(precision, jax.local_devices()[0])
         self._network = Yolo(model.architecture, len(model.classes), dtype)
-        self._variables = jax.device_put(
-            model.variables, NamedSharding(self._mesh, PartitionSpec())
-        )
+        self._variables = replicate(model.variables)
 
     def __call__(
         self,
@@ -63,18 +59,20 @@ class Detector:
         iou_threshold: float = NMS_THRESHOLD,
     ) -> Iterator[Detections]:
         """Detects in each image in turn, in batches, with one compilation and constant memory."""
+        return self.stream_fitted(map(self.fit, images), score_threshold, iou_threshold)
+
+    def stream_fitted(
+        self,
+        inputs: Iterable[tuple[np.ndarray, Size]],
+        score_threshold: float,
+        iou_threshold: float,
+    ) -> Iterator[Detections]:
+        """As `stream`, on what `fit` returns. The backbone's features may replace the pixels."""
         if not (score_threshold >= 0 and 0 <= iou_threshold <= 1):
             raise UserError("score_threshold must be at least 0, and iou_threshold from 0 to 1")
         thresholds = np.float32(iou_threshold), np.float32(score_threshold)
-        inputs, rows = map(self._fit, images), 0
-        while chunk := list(itertools.islice(inputs, IMAGES_PER_DEVICE * self._mesh.size)):
-            squares, sizes = zip(*chunk, strict=True)
-            rows = rows or len(chunk)  # a short last batch is padded to the first one's shape
-            batch = self._place(np.stack(squares), rows)
-            boxes, scores = jax.device_get(
-                _detect(self._network, self._variables, batch, *thresholds)
-            )
-            yield from map(_survivors, boxes, scores, sizes)
+        detect = partial(_detect, self._network, self._variables, *thresholds)
+        return (_survivors(*found, size) for found, size in map_batches(detect, inputs))
 
     def raw(self, images: UInt8[np.ndarray, "N H W 3"]) -> Float[np.ndarray, "N outputs"]:
         """The network's output for images at its own size, in Darknet's three blocks."""
@@ -83,10 +81,10 @@ class Detector:
             raise UserError(
                 f"raw takes uint8 [N, {side}, {side}, 3], not {images.dtype} {list(images.shape)}"
             )
-        predictions = _predict(self._network, self._variables, self._place(images, len(images)))
+        predictions = _predict(self._network, self._variables, spread(images, len(images)))
         return np.asarray(join_output(predictions))[: len(images)]
 
-    def _fit(self, image: PathLike | Image) -> tuple[Image, tuple[int, int]]:
+    def fit(self, image: PathLike | Image) -> tuple[Image, Size]:
         """The image at the network's size, and its own width and height."""
         is_path = isinstance(image, str | os.PathLike)
         array = read_image(local_path(cast(PathLike, image))) if is_path else np.asarray(image)
@@ -96,12 +94,6 @@ class Detector:
             )
         return stretch(array, self.image_size), (array.shape[1], array.shape[0])
 
-    def _place(self, images: np.ndarray, rows: int) -> Array:
-        """On the devices, padded to at least `rows` and to a multiple of their number."""
-        missing = rows + -rows % self._mesh.size - len(images)
-        padded = np.pad(images, [(0, missing), (0, 0), (0, 0), (0, 0)])
-        return jax.device_put(padded, NamedSharding(self._mesh, PartitionSpec("devices")))
-
 
 def load(path: PathLike, precision: Precision = "float32") -> Detector:
     """The detector in a model file, or in a finished run's folder."""
@@ -109,24 +101,27 @@ def load(path: PathLike, precision: Precision = "float32") -> Detector:
 
 
 @partial(jax.jit, static_argnames="network")
-def _predict(network: Yolo, variables: Variables, images: UInt8[Array, "N H W 3"]) -> Predictions:
-    return cast(Predictions, network.apply(variables, images / 255))
+def _predict(network: Yolo, variables: Variables, inputs: Array) -> Predictions:
+    """On uint8 images, or on their floating-point features."""
+    if inputs.dtype == np.uint8:
+        return cast(Predictions, network.apply(variables, inputs / 255))
+    return cast(Predictions, network.apply(variables, inputs, method="from_features"))
 
 
 @partial(jax.jit, static_argnames="network")
 def _detect(
     network: Yolo,
     variables: Variables,
-    images: UInt8[Array, "N H W 3"],
     iou_threshold: Float[Array, ""],
     score_threshold: Float[Array, ""],
+    inputs: Array,
 ) -> tuple[Float[Array, "N K 4"], Float[Array, "N K C"]]:
-    boxes, scores = decode(_predict(network, variables, images))
+    boxes, scores = decode(_predict(network, variables, inputs))
     return boxes, nms(boxes, scores, iou_threshold, score_threshold)
 
 
 def _survivors(
-    boxes: Float[np.ndarray, "K 4"], scores: Float[np.ndarray, "K C"], size: tuple[int, int]
+    boxes: Float[np.ndarray, "K 4"], scores: Float[np.ndarray, "K C"], size: Size
 ) -> Detections:
     rows, labels = np.nonzero(scores)
     order = np.argsort(-scores[rows, labels], kind="stable")

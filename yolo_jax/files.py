@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +33,21 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def staging(folder: Path, last: str) -> Iterator[Path]:
+    """Yields a scratch folder whose files move to `folder` only if the block finishes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".incomplete.", dir=folder) as scratch:
+        yield Path(scratch)
+        move_files(Path(scratch), folder, last)
+
+
+def move_files(source: Path, target: Path, last: str) -> None:
+    """The file named `last` arrives last, and so marks that all are there."""
+    for file in sorted(source.iterdir(), key=lambda file: file.name == last):
+        file.replace(target / file.name)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         # A file name that is not UTF-8 holds lone surrogates; these become JSON's own escapes.
@@ -40,3 +56,10 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}") from error

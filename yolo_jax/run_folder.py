@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from yolo_jax.config import BOOKKEEPING_FIELDS, Config
+from yolo_jax.config import BOOKKEEPING_FIELDS, Config, flatten
 from yolo_jax.errors import UserError, listing
-from yolo_jax.files import PathLike, local_path, write_json
+from yolo_jax.files import PathLike, local_path, read_json, write_json
 
 FORMAT_VERSION = 1
 
@@ -23,6 +23,7 @@ class RunFolder:
         self.loss_plot = self.path / "loss.png"
         self.model = self.path / "model.safetensors"
         self.evaluation = self.path / "evaluation"
+        self.features = self.path / "features"
 
     def has_weights(self) -> bool:
         """A checkpoint that is whole has its step, and nothing else, for a name."""
@@ -30,37 +31,21 @@ class RunFolder:
 
     def check(self, config: Config, data: Mapping[str, Any]) -> None:
         """Refuses a folder that holds anything but this run."""
-        if not self.config.exists():
-            for path in (self.metrics, self.checkpoints, self.model, self.evaluation):
-                if path.exists():
-                    raise UserError(f"{path} is there without a config.json; use a new folder")
-            return
-        stored, wanted = dict(_flatten(self._stored())), dict(_flatten(_record(config, data)))
-        changes = [
-            f"{name}: {stored.get(name)} there, {wanted.get(name)} now"
-            for name in stored | wanted
-            if name not in BOOKKEEPING_FIELDS and stored.get(name) != wanted.get(name)
-        ]
-        if changes:
-            raise UserError(
-                f"{self.path} holds a run with a different config. Repeat its settings to resume "
-                f"it, or use a new folder:{listing(changes)}"
-            )
+        outputs = (self.metrics, self.checkpoints, self.model, self.evaluation)
+        check_record(self.config, config_record(config, data, FORMAT_VERSION), outputs, "run")
 
     def claim(self, config: Config, data: Mapping[str, Any]) -> None:
         """Makes the folder this run's."""
         self.check(config, data)
-        write_json(self.config, _record(config, data))
+        write_json(self.config, config_record(config, data, FORMAT_VERSION))
 
-    def _stored(self) -> dict[str, Any]:
+    def read_log(self) -> list[dict[str, Any]]:
+        """Whatever follows the last newline is a line that a kill cut short."""
+        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
         try:
-            stored = json.loads(self.config.read_bytes())
-            version = stored["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{self.config} is not the config of a run ({error!r})") from error
-        if version != FORMAT_VERSION:
-            raise UserError(f"{self.config} has format version {version}; upgrade yolo_jax")
-        return stored
+            return [json.loads(line) for line in lines if line.strip()]
+        except ValueError as error:
+            raise UserError(f"{self.metrics} has a damaged line: {error}") from error
 
 
 def model_path(path: PathLike) -> Path:
@@ -75,13 +60,30 @@ def model_path(path: PathLike) -> Path:
     raise UserError(f"{run.path} is neither a model file nor a run folder")
 
 
-def _record(config: Config, data: Mapping[str, Any]) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, **dataclasses.asdict(config), "data": dict(data)}
+def config_record(config: Config, data: Mapping[str, Any], version: int) -> dict[str, Any]:
+    return {"format_version": version, **dataclasses.asdict(config), "data": dict(data)}
 
 
-def _flatten(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in record.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, list(value) if isinstance(value, tuple) else value
+def check_record(path: Path, record: dict[str, Any], outputs: Iterable[Path], kind: str) -> None:
+    """Refuses another record at `path`, and any of the `outputs` without one."""
+    if not path.exists():
+        for output in outputs:
+            if output.exists():
+                raise UserError(f"{output} is there without a {path.name}; use a new folder")
+        return
+    stored = read_json(path)
+    if not isinstance(stored, dict) or "format_version" not in stored:
+        raise UserError(f"{path} is not the config of a {kind}")
+    if stored["format_version"] != record["format_version"]:
+        raise UserError(f"{path} has format version {stored['format_version']}; upgrade yolo_jax")
+    there, now = flatten(stored), flatten(record)
+    changes = [
+        f"{name}: {there.get(name)} there, {now.get(name)} now"
+        for name in there | now
+        if name not in BOOKKEEPING_FIELDS and there.get(name) != now.get(name)
+    ]
+    if changes:
+        raise UserError(
+            f"{path.parent} holds a {kind} with a different config. Repeat its settings to resume "
+            f"it, or use a new folder:{listing(changes)}"
+        )

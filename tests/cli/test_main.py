@@ -50,7 +50,7 @@ def test_the_demo_learns_to_find_unseen_shapes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["", "demo", "prepare", "train", "train tiny", "evaluate", "detect"]
+    "line", ["", "demo", "prepare", "train", "train tiny", "sweep", "evaluate", "detect"]
 )
 def test_help(command, line):
     status, output = command(f"{line} --help")
@@ -76,6 +76,14 @@ def test_the_same_flags_resume_a_run(command):
         ("train tiny --data data --workdir new --loss.noobj nan", "noobj must be"),
         ("train tiny --data data --workdir gs://bucket/run", "gs:// paths are not supported"),
         (f"train {SHORT_RUN_FLAGS} --data data --workdir run --seed 1", "seed: 0 there, 1 now"),
+        ("train dinov2 --data data --workdir new --model.image-size 400", "not a multiple"),
+        ("train dinov2 --data data --workdir new --model.frozen-stages 4", "wholly frozen"),
+        ("sweep tiny --data data --workdir new --coord 1 -1", "coord must be at least 0"),
+        ("sweep tiny --data data --workdir new --vary model.boxs 1", "no setting 'model.boxs'"),
+        ("sweep tiny --data data --workdir new --vary steps ten", "ten"),
+        ("sweep tiny --data data --workdir new --vary steps", "at least one value for steps"),
+        ("sweep tiny --data data --workdir new --vary seed 1 2", "not with vary"),
+        ("sweep tiny --data data --workdir new --vary batch-size 8 6", "not divisible by 4"),
         ("prepare nowhere --out new", "nowhere does not exist"),
         ("prepare photos --out new", "found neither ImageSets/Main"),
         ("evaluate run --data data --split val --out new", "no annotated split 'val'"),
@@ -100,6 +108,27 @@ def test_evaluate_takes_a_model_or_its_result_files(command, tmp_path):
     a, b = (read_json(tmp_path / name / "metrics.json") for name in "ab")
     assert (a["images"], b["images"]) == (5, 5)
     assert a["ap"] == pytest.approx(b["ap"], abs=1e-6)
+
+
+def test_evaluate_replaces_only_its_own_result(command, tmp_path):
+    for limit in (3, 5):
+        assert command(f"evaluate run --data data --limit {limit} --out a")[0] == 0
+    before = snapshot(tmp_path)
+    for line in ("run --out run/evaluation", "run --split train --out a", "a --out a"):
+        assert "holds another evaluation" in command(f"evaluate {line} --data data")[1]
+    assert snapshot(tmp_path) == before
+    assert read_json(tmp_path / "a/metrics.json")["images"] == 5
+
+
+def test_sweep_takes_trains_flags_and_any_other_axis(command, tmp_path):
+    grid = "--coord 5 --noobj 0.5 --seeds 3 --vary loss.cls 1 2 --vary augment.flip True"
+    status, output = command(f"sweep {SHORT_RUN_FLAGS} --data data --workdir s {grid}")
+    assert (status, "on 6 holdout images" in output) == (0, True)
+    assert sorted(path.name for path in (tmp_path / "s/cells").iterdir()) == [
+        "coord=5,noobj=0.5,seed=3",
+        "coord=5,noobj=0.5,seed=3,loss.cls=2",
+    ]
+    assert command("detect s/cells/coord=5,noobj=0.5,seed=3 photos --out found")[0] == 0
 
 
 def test_evaluate_keeps_another_detectors_files(command, tmp_path):

@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 
 from yolo_jax.config import AugmentConfig
-from yolo_jax.data.augment import crop_and_flip
+from yolo_jax.data.augment import crop, draw_window, move_boxes
 from yolo_jax.data.images import stretch
+
+
+def crop_and_flip(image, boxes, side, config, rng):
+    size = image.shape[1::-1]
+    window = draw_window(size, config, rng)
+    return crop(image, window, side), move_boxes(boxes, size, window)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -28,6 +34,6 @@ def test_each_edge_moves_by_up_to_a_fifth_and_half_the_images_flip():
     rng, image = np.random.default_rng(0), np.zeros((500, 500, 3), np.uint8)
     boxes = np.array([[0.4, 0.4, 0.45, 0.6], [0.55, 0.4, 0.6, 0.6]])
     moved = np.array([crop_and_flip(image, boxes, 8, AugmentConfig(), rng)[1] for _ in range(2000)])
-    crop = 0.2 / (moved[:, 0, 3] - moved[:, 0, 1])
-    np.testing.assert_allclose([crop.min(), crop.max()], [0.6, 1.4], atol=0.03)
+    share = 0.2 / (moved[:, 0, 3] - moved[:, 0, 1])
+    np.testing.assert_allclose([share.min(), share.max()], [0.6, 1.4], atol=0.03)
     assert (moved[:, 0, 0] > moved[:, 1, 0]).mean() == pytest.approx(0.5, abs=0.05)

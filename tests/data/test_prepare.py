@@ -192,3 +192,48 @@ def test_a_cut_image_and_one_annotated_sideways_are_named(voc, tmp_path):
     with pytest.raises(UserError, match=r"(?s)a\.jpg is not a readable.*b\.jpg is 50x100"):
         prepare([voc], tmp_path / "data")
     assert not list((tmp_path / "data").iterdir())
+
+
+def test_own_classes_in_a_folder_named_voc2012_keep_their_test_objects(tmp_path):
+    objects = dict.fromkeys("ab", voc_object("helmet", (1, 1, 9, 9)))
+    folder = write_devkit(tmp_path / "VOC2012", {"train": "a", "test": "b"}, objects)
+    prepare([folder], tmp_path / "data")
+    assert Dataset(tmp_path / "data").read("test").examples[0].labels.tolist() == [0]
+
+
+def test_tars_that_disagree_are_refused(tmp_path):
+    tars = [write_tar(tmp_path / f"{ids}.tar", "cells", {"train": ids}) for ids in ("ab", "c")]
+    with pytest.raises(UserError, match=r"c\.tar holds a second, different .*train\.txt"):
+        prepare(tars, tmp_path / "data")
+
+
+def test_boxes_follow_an_image_that_was_resized_after_labelling(voc, tmp_path, logged):
+    PIL.Image.open(voc / "JPEGImages/c.jpg").resize((200, 100)).save(voc / "JPEGImages/c.jpg")
+    prepare([voc], tmp_path / "data")
+    (example,) = Dataset(tmp_path / "data").read("validation").examples
+    np.testing.assert_allclose(example.boxes[0], [0.1, 0.1, 0.6, 0.9])
+    assert "scaled from the XML's size for:\n  c.jpg" in logged.text
+
+
+def test_doubtful_split_lists_are_named(tmp_path, logged):
+    lists = {"train": "ab", "valid": "c", "trainval": "abcd", "test": "be"}
+    prepare([write_devkit(tmp_path / "set", lists)], tmp_path / "data")
+    assert [e.id for e in Dataset(tmp_path / "data").read_training().examples] == ["a", "b", "c"]
+    assert "not trained on:\n  d" in logged.text
+    assert "both training and test:\n  b" in logged.text
+
+
+def test_a_linked_year_and_a_macs_leftovers_change_nothing(voc, tmp_path):
+    expected = prepared([voc], tmp_path / "plain")
+    voc.symlink_to(voc.rename(tmp_path / "copy"))
+    (voc.parent / "__MACOSX/VOC2007/ImageSets/Main").mkdir(parents=True)
+    assert (
+        prepared([voc], tmp_path / "link") == prepared([voc.parent], tmp_path / "mac") == expected
+    )
+
+
+def test_damaged_metadata_is_named(voc, tmp_path):
+    prepare([voc], tmp_path / "data")
+    (tmp_path / "data/voc/2007/5.0.0/dataset_info.json").write_text('{"name": "v')
+    with pytest.raises(UserError, match=r"metadata in .*5\.0\.0 is damaged"):
+        Dataset(tmp_path / "data")

@@ -54,6 +54,8 @@ def test_result_files_are_scored_in_the_annotations_own_pixels(score, tmp_path):
     assert score(text, out=tmp_path / "out")["ap_area"] == {"$x/y^$": 0.25, "z": 0}
     first = score(text, limit=1)
     assert (first["images"], first["map"], first["ap"]["z"]) == (1, 1, None)
+    assert (first["map_75"], first["errors"]["localisation"]) == (0, 0)
+    assert score("a 1 0.9 11 11 18 20", limit=1)["map_75"] == 1
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,13 @@ from flax.traverse_util import flatten_dict
 
 from tests.samples import SMALL_MODEL
 from yolo_jax import Grid
-from yolo_jax.config import ModelConfig
+from yolo_jax.config import AugmentConfig, LossConfig, LossWeights, ModelConfig
 from yolo_jax.core.grid import join_output
 from yolo_jax.errors import UserError
+from yolo_jax.models.layers import Training
 from yolo_jax.models.yolo import Yolo, compute_dtype, initial_variables, variable_shapes
 from yolo_jax.presets import PRESETS
+from yolo_jax.training.objective import detection_objective
 
 
 def images(count, side):
@@ -38,9 +40,20 @@ def test_the_paper_network_has_the_papers_layers_and_parameters():
     assert count(params["backbone"]) == 22_403_136
 
 
-@pytest.mark.parametrize(("preset", "size"), [("paper", 7), ("resnet18", 14), ("tiny", 7)])
+@pytest.mark.parametrize(
+    ("preset", "size"), [("paper", 7), ("resnet18", 14), ("dinov2", 14), ("tiny", 7)]
+)
 def test_a_preset_predicts_on_its_grid(preset, size):
     assert output_grid(PRESETS[preset].model) == Grid(size, 2, 20)
+
+
+@pytest.mark.parametrize(
+    ("preset", "published"),
+    [("dinov2", 22_056_576), ("dinov2-base", 86_580_480), ("dinov2-large", 304_368_640)],
+)
+def test_dinov2_has_the_published_parameters_less_the_mask_token(preset, published):
+    backbone = variable_shapes(Yolo(PRESETS[preset].model, 20))["params"]["backbone"]
+    assert count(backbone) == published - backbone["stage0"]["embeddings"]["cls_token"].size
 
 
 def test_a_coarser_grid_must_divide_the_feature_map():
@@ -86,6 +99,28 @@ def test_accelerators_get_native_convolutions_in_real_float32(platform):
     products = re.findall(r"stablehlo\.(convolution|dot_general)(.*)", text)
     assert [kind for kind, _ in products] == ["convolution"] * 24 + ["dot_general"] * 2
     assert all("HIGHEST" in line for _, line in products)
+
+
+@pytest.mark.parametrize("backbone", ["resnet18", "dinov2-small"])
+def test_the_bfloat16_gradient_lowers_for_accelerators(backbone):
+    model = Yolo(ModelConfig(backbone, "conv", 56, head_width=16, head_depth=1), 20, jnp.bfloat16)
+    objective = detection_objective(model, LossConfig(), AugmentConfig())
+    batch = {
+        "image": np.zeros((2, 56, 56, 3), np.uint8),
+        "boxes": np.zeros((2, 1, 4), np.float32),
+        "labels": np.zeros((2, 1), np.int32),
+    }
+
+    def loss(variables):
+        training = Training(jax.random.split(jax.random.key(0), 2))
+        return objective(variables, batch, training, LossWeights())[0]["loss"]
+
+    for platform in ("tpu", "cuda"):
+        export = jax.export.export(jax.jit(jax.grad(loss)), platforms=[platform])
+        text = export(variable_shapes(model)).mlir_module()
+        types = re.findall(r"stablehlo\.convolution.*x(\w+)>", text)
+        assert types.count("bf16") >= 6
+        assert types.count("f32") == 3  # the last layer, and its two gradients
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,10 @@
 """`yolo-jax evaluate`."""
 
-import json
 from pathlib import Path
 
 from yolo_jax.config import Precision
 from yolo_jax.errors import UserError
-from yolo_jax.files import local_path
+from yolo_jax.files import local_path, read_json
 from yolo_jax.run_folder import RunFolder
 
 
@@ -35,18 +34,21 @@ def evaluate(
     from yolo_jax.evaluation.report import METRICS_FILE, table
 
     model, out, dataset = local_path(model), local_path(out), Dataset(data)
-    if _has_results(model) and not RunFolder(model).model.exists():
-        report = evaluate_results(model, dataset.read(split), out, limit)
-    elif _has_results(out) and not _scored_a_model(out / METRICS_FILE):
+    is_model = not _has_results(model) or RunFolder(model).model.exists()
+    source = str(model.resolve())
+    if (out / METRICS_FILE).exists():
+        there = read_json(out / METRICS_FILE)
+        if (there.get("model" if is_model else "results"), there.get("split")) != (source, split):
+            raise UserError(f"{out} holds another evaluation; use a new --out")
+    elif is_model and _has_results(out):
         raise UserError(f"{out} holds another detector's result files; use a new --out")
+    if is_model:
+        images = dataset.read(split).first(limit)
+        report = evaluate_detector(load(model, precision), images, out, model=source)
     else:
-        report = evaluate_detector(load(model, precision), dataset.read(split).first(limit), out)
+        report = evaluate_results(model, dataset.read(split), out, limit)
     print(table(report.metrics))
 
 
 def _has_results(folder: Path) -> bool:
     return any(folder.glob("comp4_det_*.txt"))
-
-
-def _scored_a_model(metrics: Path) -> bool:
-    return metrics.exists() and "training" in json.loads(metrics.read_bytes())

@@ -11,11 +11,12 @@ from yolo_jax.cli.demo import demo
 from yolo_jax.cli.detect import detect
 from yolo_jax.cli.evaluate import evaluate
 from yolo_jax.cli.prepare import prepare
-from yolo_jax.cli.train import parse_train, train
+from yolo_jax.cli.sweep import sweep
+from yolo_jax.cli.train import train
 from yolo_jax.errors import UserError
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (demo, prepare, train, evaluate, detect)
+    command.__name__: command for command in (demo, prepare, train, sweep, evaluate, detect)
 }
 
 
@@ -41,6 +42,8 @@ def run(arguments: Sequence[str]) -> int:
     logger.setLevel(logging.INFO)
     try:
         _dispatch(*arguments)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 141
     except (UserError, OSError) as error:
         print(f"yolo-jax: error: {error}", file=sys.stderr)
         return 1
@@ -55,8 +58,8 @@ def _dispatch(name: str = "--help", *arguments: str) -> None:
         print("usage: yolo-jax COMMAND [--help]\n\nYOLOv1 in JAX.\n")
         for command_name, command in COMMANDS.items():
             print(f"  {command_name:<10}{str(command.__doc__).splitlines()[0]}")
-    elif name == "train":
-        parse_train(arguments)
+    elif name in ("train", "sweep"):  # their flags depend on a preset
+        COMMANDS[name](*arguments)
     elif name in COMMANDS:
         tyro.cli(COMMANDS[name], args=arguments, prog=f"yolo-jax {name}")
     else:

@@ -1,8 +1,9 @@
 """`yolo-jax train`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
@@ -11,23 +12,12 @@ from yolo_jax.errors import UserError
 from yolo_jax.presets import PRESETS
 
 
-def train(data: Path, workdir: Path, config: Config) -> None:
+def train(*arguments: str) -> None:
     """Train a preset, or resume its run."""
-    from yolo_jax.training.train import train
-
-    train(config, data, workdir)
-
-
-def parse_train(arguments: Sequence[str]) -> None:
-    """The preset comes first, because it gives the flags their defaults."""
-    name, flags = (arguments[0], arguments[1:]) if arguments else ("", ())
-    if name in ("-h", "--help"):
-        name, flags = "paper", [name]
-    if name not in PRESETS:
-        raise UserError(f"train needs a preset first, one of {', '.join(PRESETS)}; got {name!r}")
+    preset, parse = choose_preset(train, arguments)
 
     def command(
-        data: Path, workdir: Path, config: Annotated[Config, tyro.conf.arg(name="")] = PRESETS[name]
+        data: Path, workdir: Path, config: Annotated[Config, tyro.conf.arg(name="")] = preset
     ) -> None:
         """Train.
 
@@ -35,7 +25,23 @@ def parse_train(arguments: Sequence[str]) -> None:
             data: A folder that `prepare` wrote, or a TFDS data directory.
             workdir: The run folder. The same command resumes the run in it.
         """
-        train(data, workdir, config)
+        from yolo_jax.training.train import train
 
-    description = f"{train.__doc__} Presets: {', '.join(PRESETS)}. Defaults shown are {name}'s."
-    tyro.cli(command, args=flags, prog=f"yolo-jax train {name}", description=description)
+        train(config, data, workdir)
+
+    parse(command)
+
+
+def choose_preset(
+    command: Callable[..., None], arguments: Sequence[str]
+) -> tuple[Config, Callable[..., Any]]:
+    """The preset, which comes first because it gives the flags their defaults, and their parser."""
+    name, flags = (arguments[0], arguments[1:]) if arguments else ("", ())
+    if name in ("-h", "--help"):
+        name, flags = "paper", [name]
+    presets = ", ".join(PRESETS)
+    if name not in PRESETS:
+        raise UserError(f"{command.__name__} needs a preset first, one of {presets}; got {name!r}")
+    description = f"{command.__doc__} Presets: {presets}. Defaults shown are {name}'s."
+    program = f"yolo-jax {command.__name__} {name}"
+    return PRESETS[name], partial(tyro.cli, args=flags, prog=program, description=description)

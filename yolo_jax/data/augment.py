@@ -1,5 +1,7 @@
 """The paper's random scaling and translation, with Darknet's flip. Colour is done on the device."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -7,28 +9,36 @@ from jaxtyping import Float, UInt8
 from yolo_jax.config import AugmentConfig
 from yolo_jax.data.images import Image
 
+# The (x, y) of the image that become a view's top left and bottom right. A mirror swaps the two x.
+Window = Float[np.ndarray, "2 2"]
 
-def crop_and_flip(
-    image: Image,
-    boxes: Float[np.ndarray, "M 4"],
-    side: int,
-    config: AugmentConfig,
-    rng: np.random.Generator,
-) -> tuple[UInt8[np.ndarray, "side side 3"], Float[np.ndarray, "M 4"]]:
-    """Moves each edge by its own random amount and stretches the result to a square.
 
-    What lies outside the image is black. Boxes are clipped, so one that is cut off has no area.
-    """
-    size = np.array(image.shape[1::-1])
+def whole_window(size: Sequence[int]) -> Window:
+    return np.array([(0, 0), size], float)
+
+
+def draw_window(size: Sequence[int], config: AugmentConfig, rng: np.random.Generator) -> Window:
+    """Moves each edge of an image of this width and height by its own random amount."""
     shifts = np.trunc(rng.uniform(-config.jitter, config.jitter, (2, 2)) * size)
-    start, end = shifts[0], size + shifts[1]
+    window = whole_window(size) + shifts
     if config.flip and rng.random() < 0.5:
-        start[0], end[0] = end[0], start[0]
+        window[:, 0] = window[::-1, 0]
+    return window
 
+
+def crop(image: Image, window: Window, side: int) -> UInt8[np.ndarray, "side side 3"]:
+    """Stretches the window to a square. What lies outside the image is black."""
     # One warp crops, flips and resizes. OpenCV counts from pixel centres, boxes from their edges.
+    start, end = window
     scale = side / (end - start)
     matrix = np.column_stack([np.diag(scale), (0.5 - start) * scale - 0.5])
-    warped = cv2.warpAffine(image, matrix, (side, side), flags=cv2.INTER_LINEAR)
+    return cv2.warpAffine(image, matrix, (side, side), flags=cv2.INTER_LINEAR)
 
-    corners = (boxes.reshape(-1, 2, 2) * size - start) / (end - start)
-    return warped, np.sort(corners, axis=1).clip(0, 1).reshape(-1, 4).astype(np.float32)
+
+def move_boxes(
+    boxes: Float[np.ndarray, "M 4"], size: Sequence[int], window: Window
+) -> Float[np.ndarray, "M 4"]:
+    """From fractions of the image to those of the window. A box that is cut off has no area."""
+    start, end = window
+    corners = (boxes.reshape(-1, 2, 2) * np.asarray(size) - start) / (end - start)
+    return np.sort(corners, axis=1).clip(0, 1).reshape(-1, 4).astype(np.float32)

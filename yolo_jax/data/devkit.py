@@ -1,8 +1,9 @@
 """Folders laid out like the PASCAL VOC devkit, as sources of TFDS records."""
 
 import logging
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,9 @@ _VOC_NAMES = {folder: name for name, folder in VOC_YEARS.items()}
 
 def find_devkits(root: Path) -> list[Path]:
     """The folders in or at `root` that have split lists, such as VOCdevkit/VOC2007."""
-    patterns = ("*/" * depth + _LISTS for depth in range(4))
-    return sorted(lists.parents[1] for p in patterns for lists in root.resolve().glob(p))
+    root = Path(os.path.normpath(root.absolute()))  # a link named VOC2007 keeps that name
+    found = (lists.parents[1] for depth in range(4) for lists in root.glob("*/" * depth + _LISTS))
+    return sorted(folder for folder in found if "__MACOSX" not in folder.relative_to(root).parts)
 
 
 def read_devkit(folder: Path) -> Source:
@@ -36,23 +38,22 @@ def read_devkit(folder: Path) -> Source:
         for path in sorted(folder.glob("JPEGImages/*"), key=lambda path: path.suffix == ".jpg")
         if path.suffix.lower() in IMAGE_SUFFIXES
     }
-    annotations, problems = {}, []
+    missing = sorted({i for ids in splits.values() for i in ids} - set(images))
+    problems = [f"{folder}/JPEGImages/{image_id}.jpg: listed, but missing" for image_id in missing]
+    annotations: dict[str, Annotation] = {}
     for split, ids in splits.items():
+        # The test split comes last, by when it is clear whether this is the real VOC2012.
+        blank = (name, split) == UNLABELLED and _is_voc(_classes(annotations.values()))
         for image_id in ids:
-            if image_id not in images:
-                problems.append(f"{folder}/JPEGImages/{image_id}.jpg: listed, but missing")
+            path = folder / "Annotations" / f"{image_id}.xml"
             try:
-                annotations[image_id] = (
-                    Annotation((0, 0), [])
-                    if (name, split) == UNLABELLED
-                    else read_annotation(folder / "Annotations" / f"{image_id}.xml")
-                )
+                annotations[image_id] = Annotation((0, 0), []) if blank else read_annotation(path)
             except UserError as error:
                 problems.append(str(error))
-    _refuse(problems)
+    _refuse(sorted(problems))
 
-    classes = sorted({o.name for annotation in annotations.values() for o in annotation.objects})
-    if name and set(classes) <= set(VOC_CLASSES):
+    classes = _classes(annotations.values())
+    if name and _is_voc(classes):
         classes = list(VOC_CLASSES)
     elif classes:
         # TFDS wants a name that could be a Python identifier.
@@ -67,14 +68,31 @@ def read_devkit(folder: Path) -> Source:
     return Source(name, classes, records)
 
 
+def _classes(annotations: Iterable[Annotation]) -> list[str]:
+    return sorted({o.name for annotation in annotations for o in annotation.objects})
+
+
+def _is_voc(classes: Iterable[str]) -> bool:
+    return set(classes) <= set(VOC_CLASSES)
+
+
 def _read_splits(folder: Path) -> dict[str, list[str]]:
     """The ids of each split, under TFDS's names. trainval.txt stands in for a missing train.txt."""
-    train, val, test, trainval = (
-        _read_ids(folder / _LISTS / f"{name}.txt") for name in ("train", "val", "test", "trainval")
-    )
-    splits = {"train": train or trainval - val, "validation": val, "test": test}
-    if not any(splits.values()):
+
+    def read(*names: str) -> set[str]:
+        return next(filter(None, (_read_ids(folder / _LISTS / f"{n}.txt") for n in names)), set())
+
+    val, test, trainval = read("val", "valid", "validation"), read("test"), read("trainval")
+    train = read("train") or trainval - val
+    if not (train or val or test):
         raise UserError(f"{folder / _LISTS} has no ids in train.txt, val.txt or test.txt")
+    for ids, trouble in [
+        (trainval - train - val, "are only in trainval.txt, and so are not trained on"),
+        ((train | val) & test, "are listed for both training and test"),
+    ]:
+        if ids:
+            _log.warning(f"{folder}: {len(ids)} images {trouble}:{listing(sorted(ids), most=3)}")
+    splits = {"train": train, "validation": val, "test": test}
     return {split: sorted(ids) for split, ids in splits.items() if ids}
 
 
@@ -90,14 +108,17 @@ def _records(
     title: str, annotations: Mapping[Path, Annotation], classes: Sequence[str]
 ) -> Iterator[bytes]:
     features = voc_features(classes)
-    problems, clipped = [], []
+    problems, clipped, resized = [], [], []
     for path, annotation in tqdm(annotations.items(), title, leave=False, disable=None):
         encoded = path.read_bytes()
         try:
-            boxes = _fractions(annotation, decode_image(encoded, path).shape, path)
+            size = decode_image(encoded, path).shape[1::-1]
+            boxes = _fractions(annotation, size, path)
         except UserError as error:
             problems.append(str(error))
             continue
+        if all(annotation.size) and annotation.size != size:
+            resized.append(path.name)
         if (boxes < 0).any() or (boxes > 1).any():
             clipped.append(path.name)
         objects = annotation.objects
@@ -124,16 +145,19 @@ def _records(
     _refuse(problems)
     if clipped:
         _log.warning("%s: boxes were clipped to the image in:%s", title, listing(clipped))
+    if resized:
+        _log.warning("%s: boxes were scaled from the XML's size for:%s", title, listing(resized))
 
 
-def _fractions(annotation: Annotation, shape: tuple[int, ...], path: Path) -> np.ndarray:
-    """The boxes as TFDS has them: the file's own numbers over the image's size, with no -1."""
-    height, width = shape[:2]
+def _fractions(annotation: Annotation, size: tuple[int, ...], path: Path) -> np.ndarray:
+    """The boxes as TFDS has them: the file's own numbers over its own size, with no -1."""
+    width, height = size
     if width != height and annotation.size == (height, width):
         raise UserError(
             f"{path} is {width}x{height} when upright, but was annotated as {height}x{width}"
         )
-    return np.reshape([o.box for o in annotation.objects], (-1, 4)) / ([width, height] * 2)
+    frame = annotation.size if all(annotation.size) else size
+    return np.reshape([o.box for o in annotation.objects], (-1, 4)) / np.tile(frame, 2)
 
 
 def _refuse(problems: Sequence[str]) -> None:

@@ -11,7 +11,10 @@ from yolo_jax.files import replacing
 
 Image = UInt8[np.ndarray, "H W 3"]
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+# OpenCV cannot read HEIC. It is listed so that a phone's photo is reported, not passed over.
+IMAGE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif", ".heic",
+)  # fmt: skip
 
 
 def decode_image(data: bytes, name: object) -> Image:
@@ -38,5 +41,5 @@ def write_jpeg(path: Path, image: Image) -> None:
 
 
 def stretch(image: Image, side: int) -> UInt8[np.ndarray, "side side 3"]:
-    """Resizes to a square as Darknet does: bilinear, with no letterbox."""
+    """Resizes to a square, bilinearly between pixel centres, with no letterbox."""
     return cv2.resize(image, (side, side), interpolation=cv2.INTER_LINEAR)

@@ -1,27 +1,29 @@
 """The Grain pipeline from a split to training batches."""
 
+import os
+import shutil
 from collections.abc import Generator
 from functools import partial
 
 import grain
 import numpy as np
 
-from yolo_jax.config import AugmentConfig, Config
-from yolo_jax.data.augment import crop_and_flip
+from yolo_jax.config import Config
+from yolo_jax.data.augment import crop, draw_window, move_boxes
 from yolo_jax.data.dataset import Example, Split
+from yolo_jax.data.features import FeatureStore
 
 
 def training_batches(
-    split: Split, config: Config, start: int, workers: int
+    split: Split, config: Config, start: int, workers: int, store: FeatureStore | None = None
 ) -> Generator[dict[str, np.ndarray], None, None]:
     """Batches `start` to `config.steps`, of uint8 `image` with padded `boxes` and `labels`.
 
+    With a `store`, the `features` of a random view take the place of the `image`.
     Batch k depends on the seed and k alone, so resuming is a slice and saves no iterator state.
     """
     slots = max(1, *(int((~example.difficult).sum()) for example in split.examples))
-    load = partial(
-        _load, split=split, side=config.model.image_size, augment=config.augment, slots=slots
-    )
+    load = partial(_load, split=split, config=config, store=store, slots=slots)
     # random_map must come before the slice, which would otherwise shift its random numbers.
     examples = grain.MapDataset.source(split.examples).seed(config.seed).shuffle().repeat()
     batches = examples.random_map(load).batch(config.batch_size)[start : config.steps]
@@ -36,20 +38,36 @@ def training_batches(
         iterator.close()
 
 
+def accelerator_workers(config: Config) -> int:
+    """Half of the cores that we may use, as far as their batches fit in shared memory.
+
+    Workers pass batches through /dev/shm, which has only 64 MB in a default container.
+    """
+    batch_bytes = config.batch_size * config.model.image_size**2 * 3
+    room = shutil.disk_usage("/dev/shm").free // (4 * batch_bytes)
+    return min(len(os.sched_getaffinity(0)) // 2, room, 16)
+
+
 def _load(
     example: Example,
     rng: np.random.Generator,
     *,
     split: Split,
-    side: int,
-    augment: AugmentConfig,
+    config: Config,
+    store: FeatureStore | None,
     slots: int,
 ) -> dict[str, np.ndarray]:
     # As in Darknet, difficult objects are left out, and a shuffle decides who gets a shared cell.
     chosen = rng.permutation(np.flatnonzero(~example.difficult))
+    if store is None:
+        image = split.image(example)
+        size = image.shape[1::-1]
+        window = draw_window(size, config.augment, rng)
+        inputs = {"image": crop(image, window, config.model.image_size)}
+    else:
+        size, window, features = store.read(example, int(rng.integers(config.cache_views)))
+        inputs = {"features": features}
     boxes, labels = np.zeros((slots, 4), np.float32), np.full(slots, -1, np.int32)
+    boxes[: len(chosen)] = move_boxes(example.boxes[chosen], size, window)
     labels[: len(chosen)] = example.labels[chosen]
-    image, boxes[: len(chosen)] = crop_and_flip(
-        split.image(example), example.boxes[chosen], side, augment, rng
-    )
-    return {"image": image, "boxes": boxes, "labels": labels}
+    return inputs | {"boxes": boxes, "labels": labels}

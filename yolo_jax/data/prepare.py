@@ -1,7 +1,6 @@
 """Turning whatever the user has into TFDS data sets."""
 
 import logging
-import shutil
 import tarfile
 import tempfile
 import zlib
@@ -68,12 +67,19 @@ def _unpack(path: Path, folder: Path) -> None:
             for member in tar:
                 name = PurePosixPath(member.name.lstrip("/"))
                 if member.isfile() and ".." not in name.parts and (data := tar.extractfile(member)):
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    with (folder / name).open("wb") as file:
-                        shutil.copyfileobj(data, file)
+                    _write_member(folder, name, data.read(), path)
             # tarfile takes a cut between two members for the end. A true end is a block of zeros.
             tar.fileobj.seek(tar.offset)
             if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise EOFError
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise UserError(f"{path} is not a whole tar file") from error
+
+
+def _write_member(folder: Path, name: PurePosixPath, content: bytes, tar: Path) -> None:
+    target = folder / name
+    used = name.parent.name in ("Main", "Annotations", "JPEGImages")
+    if used and target.exists() and target.read_bytes() != content:
+        raise UserError(f"{tar} holds a second, different {name}; unpack it and keep one of them")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(content)

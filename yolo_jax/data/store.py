@@ -13,6 +13,7 @@ from tensorflow_datasets.proto import tf_example_pb2
 
 from yolo_jax.data.schema import VERSION, voc_features
 from yolo_jax.errors import UserError
+from yolo_jax.files import move_files
 
 INFO = "dataset_info.json"  # a folder without this file is not a data set
 
@@ -30,7 +31,10 @@ class Stored:
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self.builder = tfds.builder_from_directory(directory)
+        try:
+            self.builder = tfds.builder_from_directory(directory)
+        except Exception as error:  # TFDS passes on those of protobuf, json and the file system
+            raise UserError(f"the metadata in {directory} is damaged: {error}") from error
         info = self.builder.info
         self.name = "/".join(filter(None, [info.name, info.config_name]))
         self.splits = {name: split for name, split in info.splits.items() if split.num_examples}
@@ -71,8 +75,7 @@ def store(sources: Sequence[Source], root: Path, scratch: Path) -> None:
             continue  # every split was there already
         info.write_to_directory(folder)
         target.mkdir(parents=True, exist_ok=True)
-        for file in sorted(folder.iterdir(), key=lambda file: file.name == INFO):
-            file.replace(target / file.name)
+        move_files(folder, target, last=INFO)
 
 
 def _stage(source: Source, root: Path, folder: Path) -> tfds.core.DatasetInfo:

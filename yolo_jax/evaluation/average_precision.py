@@ -52,6 +52,12 @@ class Curve(NamedTuple):
         return np.maximum.accumulate(np.append(self.precision, 0)[::-1])[::-1]
 
 
+def pixel_iou(
+    a: Float[np.ndarray, "*#n 4"], b: Float[np.ndarray, "*#n 4"]
+) -> Float[np.ndarray, "*n"]:
+    return np.asarray(iou(a + _INCLUSIVE, b + _INCLUSIVE))
+
+
 def precision_recall(
     results: Results, truth: Truth, classes: int, iou_threshold: float = 0.5
 ) -> list[Curve | None]:
@@ -94,7 +100,7 @@ def _best_match(
     for k in range(counts.max(initial=0)):
         rows = rows[counts[rows] > k]
         candidates = by_key[first[rows] + k]
-        overlap = iou(results.boxes[rows] + _INCLUSIVE, truth.boxes[candidates] + _INCLUSIVE)
+        overlap = pixel_iou(results.boxes[rows], truth.boxes[candidates])
         better = overlap > best[rows]
         best[rows[better]], match[rows[better]] = overlap[better], candidates[better]
     return np.where(best >= iou_threshold, match, -1)

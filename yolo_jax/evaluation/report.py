@@ -18,6 +18,10 @@ class Report:
     """A class that has no object to find has no curve and no AP, and is left out of the means."""
 
     curves: dict[str, Curve | None]
+    strict_curves: list[Curve | None]
+    """The same at IoU 0.75."""
+    errors: dict[str, float]
+    """The shares of the paper's Figure 4."""
     context: dict[str, Any]
     """What was scored, on which images."""
 
@@ -33,6 +37,8 @@ class Report:
             "ap": dict.fromkeys(self.curves) | ap,
             "map_area": fmean(area.values()),
             "ap_area": dict.fromkeys(self.curves) | area,
+            "map_75": fmean(c.eleven_point_ap for c in self.strict_curves if c is not None),
+            "errors": self.errors,
             **self.context,
         }
 

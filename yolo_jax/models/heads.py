@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 from yolo_jax.config import Grid, ModelConfig
 from yolo_jax.core.grid import Predictions, split_output
 from yolo_jax.errors import UserError
-from yolo_jax.models.layers import HE, Conv, Training, dropout, leaky_relu, matmul_precision
+from yolo_jax.models.layers import HE, Conv, Training, dense, dropout, leaky_relu
 from yolo_jax.models.stack import Convolution, Stack
 
 # An output layer that starts small keeps the first loss and its gradient moderate.
@@ -32,9 +32,9 @@ class PaperHead(nn.Module):
         x = Stack(layers, name="convs")(x, training)
         grid = Grid(config.grid_size or x.shape[1], config.boxes, self.classes)
         x = x.transpose(0, 3, 1, 2).reshape(len(x), -1)  # Darknet flattens channels first
-        x = leaky_relu(_dense(x, 4096, HE, "hidden"))
+        x = leaky_relu(dense(x, 4096, HE, "hidden"))
         x = dropout(x, config.dropout, training).astype(jnp.float32)
-        return split_output(_dense(x, grid.outputs, _SMALL, "output"), grid)
+        return split_output(dense(x, grid.outputs, _SMALL, "output"), grid)
 
 
 class ConvHead(nn.Module):
@@ -59,11 +59,6 @@ class ConvHead(nn.Module):
             confidence=nn.sigmoid(slots[..., 4] + _CONFIDENCE_OFFSET),
             classes=nn.softmax(x[..., None, : self.classes]),
         )
-
-
-def _dense(x: Array, features: int, init: nn.initializers.Initializer, name: str) -> Array:
-    precision = matmul_precision(x)
-    return nn.Dense(features, dtype=x.dtype, precision=precision, kernel_init=init, name=name)(x)
 
 
 def _fold(x: Float[Array, "N h h C"], size: int) -> Float[Array, "N S S _"]:

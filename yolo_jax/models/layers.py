@@ -67,6 +67,12 @@ def max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]
     )
 
 
+def dense(x: Array, features: int, init: nn.initializers.Initializer, name: str) -> Array:
+    """A fully connected layer in the module that calls this."""
+    precision = matmul_precision(x)
+    return nn.Dense(features, dtype=x.dtype, precision=precision, kernel_init=init, name=name)(x)
+
+
 def leaky_relu(x: Array) -> Array:
     """Equation 2."""
     return nn.leaky_relu(x, negative_slope=0.1)

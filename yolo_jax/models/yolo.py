@@ -1,6 +1,7 @@
 """The whole network: a backbone and a head."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import flax.linen as nn
@@ -11,6 +12,7 @@ from jaxtyping import Array, Float, Key
 
 from yolo_jax.config import ModelConfig, Precision
 from yolo_jax.core.grid import Predictions
+from yolo_jax.models.dinov2 import DINOV2, Dinov2
 from yolo_jax.models.heads import ConvHead, PaperHead
 from yolo_jax.models.layers import Training
 from yolo_jax.models.resnet import RESNETS, ResNet
@@ -19,6 +21,7 @@ from yolo_jax.models.stack import PAPER_BACKBONE, TINY_BACKBONE, Stack
 Variables = dict[str, Any]
 
 _TABLES = {"paper": PAPER_BACKBONE, "tiny": TINY_BACKBONE}
+_STAGED = dict.fromkeys(RESNETS, ResNet) | dict.fromkeys(DINOV2, Dinov2)
 _HEADS = {"paper": PaperHead, "conv": ConvHead}
 # The mean and spread that a backbone expects to be removed from RGB in [0, 1].
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -33,10 +36,8 @@ class Yolo(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     def setup(self) -> None:
-        name = self.config.backbone
-        self.backbone = (
-            ResNet(name, self.config.frozen_stages) if name in RESNETS else Stack(_TABLES[name])
-        )
+        name, frozen = self.config.backbone, self.config.frozen_stages
+        self.backbone = _STAGED[name](name, frozen) if name in _STAGED else Stack(_TABLES[name])
         self.head = _HEADS[self.config.head](self.config, self.classes)
 
     def __call__(
@@ -47,19 +48,39 @@ class Yolo(nn.Module):
     def features(
         self, images: Float[Array, "N H W 3"], training: Training | None = None
     ) -> Float[Array, "N h w C"]:
-        statistics = _IMAGENET if self.config.backbone in RESNETS else _DARKNET_2015
+        statistics = _IMAGENET if self.config.backbone in _STAGED else _DARKNET_2015
         mean, spread = jnp.array(statistics).reshape(2, 1, 1, 1, 3)
         return self.backbone(((images - mean) / spread).astype(self.dtype), training)
 
+    def from_features(
+        self, features: Float[Array, "N h w C"], training: Training | None = None
+    ) -> Predictions:
+        """The head alone. It needs none of the backbone's variables."""
+        return self.head(features.astype(self.dtype), training)
 
-def initial_variables(model: Yolo, key: Key[Array, ""]) -> Variables:
+
+@partial(jax.jit, static_argnames=("model", "head_only"))
+def initial_variables(model: Yolo, key: Key[Array, ""], head_only: bool = False) -> Variables:
     """Random `params`, and `batch_stats` if the model has any."""
-    side = model.config.image_size
-    return dict(jax.jit(model.init)(key, jnp.zeros((1, side, side, 3))))
+    if head_only:
+        return dict(model.init(key, jnp.zeros((1, *feature_shape(model))), method="from_features"))
+    return dict(model.init(key, _blank_image(model)))
 
 
-def variable_shapes(model: Yolo) -> Variables:
-    return jax.eval_shape(lambda: initial_variables(model, jax.random.key(0)))
+def variable_shapes(model: Yolo, head_only: bool = False) -> Variables:
+    return jax.eval_shape(lambda: initial_variables(model, jax.random.key(0), head_only))
+
+
+@cache
+def feature_shape(model: Yolo) -> tuple[int, ...]:
+    """What the backbone makes of one image."""
+    run = partial(model.init_with_output, method="features")
+    features, _ = jax.eval_shape(lambda: run(jax.random.key(0), _blank_image(model)))
+    return features.shape[1:]
+
+
+def _blank_image(model: Yolo) -> Float[Array, "1 H W 3"]:
+    return jnp.zeros((1, model.config.image_size, model.config.image_size, 3))
 
 
 def is_frozen(config: ModelConfig, path: Sequence[str]) -> bool:

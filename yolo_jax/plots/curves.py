@@ -20,7 +20,7 @@ def plot_precision_recall(curves: Lines, title: str, path: Path) -> None:
         panel.set(xlim=(0, 1), ylim=(0, 1.02))
     figure.supxlabel("recall")
     figure.supylabel("precision")
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def plot_losses(series: Lines, path: Path) -> None:
@@ -29,7 +29,7 @@ def plot_losses(series: Lines, path: Path) -> None:
     for panel, (_, values) in zip(panels, series.values(), strict=True):
         panel.set_yscale("log" if min(values) > 0 else "linear")
     figure.supxlabel("step")
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def _draw(lines: Lines, title: str, columns: int) -> tuple[Figure, list[Axes]]:
@@ -45,6 +45,6 @@ def _draw(lines: Lines, title: str, columns: int) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     with replacing(path) as scratch:
         figure.savefig(scratch, format="png", dpi=100)

@@ -27,6 +27,13 @@ _log = logging.getLogger(__name__)
 class DivergedError(UserError):
     """The loss or its gradient stopped being finite."""
 
+    def __init__(self, step: int, names: list[str]) -> None:
+        super().__init__(
+            f"training diverged at step {step}, where these are not finite: {', '.join(names)}. "
+            "Try a lower --optimizer.learning-rate, or --optimizer.clip-norm, in a new --workdir."
+        )
+        self.step = step
+
 
 @dataclass(frozen=True)
 class Task:
@@ -54,7 +61,15 @@ def fit(task: Task, config: Config, folder: RunFolder) -> TrainState:
             _log.info("resuming from step %d", state.step)
         state = task.step.replicate(state)
         with closing(MetricsLog(folder, int(state.step))) as log:
-            state = _run_steps(task, config, state, checkpoints, log)
+            try:
+                state = _run_steps(task, config, state, checkpoints, log)
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                raise UserError(
+                    f"a batch of {config.batch_size} does not fit in the devices' memory. Take it "
+                    f"in parts with --accumulate {2 * config.accumulate}, in a new --workdir."
+                ) from error
             log.plot()
     return state
 
@@ -100,10 +115,7 @@ def _mean_metrics(pending: list[Metrics], step: int) -> dict[str, float]:
     fetched = jax.device_get(pending)
     for at, metrics in enumerate(fetched, step - len(pending) + 1):
         if bad := [name for name, value in metrics.items() if not math.isfinite(value)]:
-            raise DivergedError(
-                f"training diverged at step {at}, where these are not finite: {', '.join(bad)}. "
-                "Try a lower --optimizer.learning-rate, or --optimizer.clip-norm."
-            )
+            raise DivergedError(at, bad)
     names = sorted(fetched[0], key=lambda name: name != "loss")
     return {name: float(np.mean([metrics[name] for metrics in fetched])) for name in names}
 

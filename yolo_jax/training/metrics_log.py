@@ -1,7 +1,6 @@
 """A run's figures over time: metrics.jsonl, TensorBoard and the loss plot."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from tensorboardX import SummaryWriter
@@ -18,7 +17,7 @@ class MetricsLog:
 
     def __init__(self, folder: RunFolder, step: int) -> None:
         self._folder = folder
-        self._lines = [line for line in _read(folder.metrics) if line["step"] <= step]
+        self._lines = [line for line in folder.read_log() if line["step"] <= step]
         write_text(folder.metrics, "".join(json.dumps(line) + "\n" for line in self._lines))
         self._board = SummaryWriter(str(folder.tensorboard), purge_step=step + 1)
 
@@ -44,9 +43,3 @@ class MetricsLog:
 
     def close(self) -> None:
         self._board.close()
-
-
-def _read(path: Path) -> list[dict[str, Any]]:
-    """Whatever follows the last newline is a line that a kill cut short."""
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines if line.strip()]

@@ -15,16 +15,20 @@ from yolo_jax.training.step import Batch, Metrics, Objective
 
 
 def detection_objective(model: Yolo, loss: LossConfig, augment: AugmentConfig) -> Objective:
-    """An objective on batches of uint8 `image` with padded `boxes` and `labels`."""
+    """For batches of uint8 `image`, or its `features`, with padded `boxes` and `labels`."""
     jitter = partial(jitter_colour, saturation=augment.saturation, exposure=augment.exposure)
 
     def objective(
         variables: Variables, batch: Batch, training: Training, weights: LossWeights
     ) -> tuple[Metrics, PyTree]:
         colour_keys, network_keys = jax.vmap(jax.random.split, out_axes=1)(training.keys)
-        images = jax.vmap(jitter)(colour_keys, batch["image"] / 255)
+        if "features" in batch:
+            inputs, method = batch["features"], "from_features"
+        else:
+            inputs, method = jax.vmap(jitter)(colour_keys, batch["image"] / 255), None
+        training = training._replace(keys=network_keys)
         predictions, updated = model.apply(
-            variables, images, training._replace(keys=network_keys), mutable="batch_stats"
+            variables, inputs, training, method=method, mutable="batch_stats"
         )
         targets = encode_targets(batch["boxes"], batch["labels"], predictions.grid, loss.min_size)
         terms = yolo_loss(predictions, targets, weights, loss.confidence_target)._asdict()

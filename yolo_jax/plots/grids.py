@@ -1,0 +1,102 @@
+"""Pictures of a grid of loss weights: heat maps, shares and curves."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+
+from yolo_jax.plots.curves import Lines, save_figure
+
+Value = TypeVar("Value")
+Weights = tuple[float, float]  # coord, noobj
+Panels = Mapping[str, Mapping[Weights, Value]]  # by title
+
+_COORD, _NOOBJ = r"$\lambda_\mathrm{coord}$", r"$\lambda_\mathrm{noobj}$"
+_DASHES = ("-", "--", "-.", ":")
+
+
+class Square(NamedTuple):
+    value: float | None
+    text: str
+
+
+def plot_heatmaps(panels: Panels[Square], paper: Weights, title: str, path: Path) -> None:
+    """The panels share one colour scale, and the paper's weights get a frame."""
+    coords, noobjs = _levels(panels)
+    values = [s.value for panel in panels.values() for s in panel.values() if s.value is not None]
+    low, high = min(values, default=0), max(values, default=0) + 1e-9
+    size = (max(1.2 * len(noobjs) + 1, 4.5) * len(panels), 0.9 * len(coords) + 1.4)
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(title)
+    for number, (name, squares) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(1, len(panels), number)
+        for (coord, noobj), (value, text) in squares.items():
+            x, y = noobjs.index(noobj), coords.index(coord)
+            level = 1.0 if value is None else (value - low) / (high - low)
+            colour = "lightgrey" if value is None else colormaps["viridis"](level)
+            axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour))
+            if (coord, noobj) == paper:
+                frame = Rectangle((x - 0.47, y - 0.47), 0.94, 0.94, fill=False, color="red", lw=2.5)
+                axes.add_patch(frame)
+                text = f"paper\n{text}"
+            axes.text(x, y, text, ha="center", va="center", color="k" if level > 0.55 else "w")
+        axes.set_xticks(range(len(noobjs)), [f"{value:g}" for value in noobjs])
+        axes.set_yticks(range(len(coords)), [f"{value:g}" for value in coords])
+        axes.set(xlim=(-0.5, len(noobjs) - 0.5), ylim=(-0.5, len(coords) - 0.5))
+        axes.set(xlabel=_NOOBJ, ylabel=_COORD)
+        axes.set_title(name, fontsize=10, parse_math=False)
+    save_figure(figure, path)
+
+
+def plot_shares(panels: Panels[Mapping[str, float]], path: Path) -> None:
+    """A stacked bar for each setting. One without shares is left blank."""
+    rows = max(map(len, panels.values()))
+    figure = Figure(figsize=(8 * len(panels), 0.3 * rows + 1.6), layout="constrained")
+    kinds = list(dict.fromkeys(k for p in panels.values() for bar in p.values() for k in bar))
+    for number, (name, bars) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(1, len(panels), number)
+        labels, left = [f"{coord:g}, {noobj:g}" for coord, noobj in bars], np.zeros(len(bars))
+        for kind in kinds:
+            widths = np.array([100 * bar.get(kind, 0) for bar in bars.values()])
+            drawn = axes.barh(labels, widths, left=left, label=kind if number == 1 else None)
+            axes.bar_label(drawn, [f"{w:.0f}" * bool(w > 3) for w in widths], label_type="center")
+            left = left + widths
+        axes.set(xlim=(0, 100), xlabel="% of the best detections", ylabel=f"{_COORD}, {_NOOBJ}")
+        axes.set_title(name, fontsize=10, parse_math=False)
+        axes.invert_yaxis()
+    if kinds:
+        figure.legend(loc="outside upper center", ncols=len(kinds), frameon=False)
+    save_figure(figure, path)
+
+
+def plot_curves(panels: Panels[Lines], path: Path) -> None:
+    """A column for each named curve. Colour shows coord, and the dashes show noobj."""
+    coords, noobjs = _levels(panels)
+    colours = {coord: f"C{i}" for i, coord in enumerate(coords)}
+    dashes = {noobj: _DASHES[i % len(_DASHES)] for i, noobj in enumerate(noobjs)}
+    terms = list(dict.fromkeys(t for p in panels.values() for lines in p.values() for t in lines))
+    figure = Figure(figsize=(3 * len(terms), 3.2 * len(panels) + 0.7), layout="constrained")
+    rows = figure.subplots(len(panels), len(terms), squeeze=False)
+    for row, (name, settings) in zip(rows, panels.items(), strict=True):
+        row[0].set_ylabel(name, parse_math=False)
+        for axes, term in zip(row, terms, strict=True):
+            for (coord, noobj), lines in settings.items():
+                style = {"color": colours[coord], "linestyle": dashes[noobj], "linewidth": 1}
+                axes.plot(*lines[term], marker="." if len(lines[term][0]) == 1 else "", **style)
+            axes.set(title=term, xlabel="step")
+            axes.set_yscale("log" if 0 < axes.dataLim.ymin < np.inf else "linear")
+            axes.grid(alpha=0.3)
+    keys = [Line2D([], [], color=c, label=f"{_COORD} {v:g}") for v, c in colours.items()]
+    keys += [Line2D([], [], color="k", ls=d, label=f"{_NOOBJ} {v:g}") for v, d in dashes.items()]
+    figure.legend(handles=keys, loc="outside upper center", ncols=8, frameon=False)
+    save_figure(figure, path)
+
+
+def _levels(panels: Mapping[str, Collection[Weights]]) -> tuple[list[float], list[float]]:
+    coords, noobjs = zip(*(weights for panel in panels.values() for weights in panel), strict=True)
+    return sorted(set(coords)), sorted(set(noobjs))

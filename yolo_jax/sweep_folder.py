@@ -1,0 +1,49 @@
+"""Which file of a sweep lies where, and which sweep a folder belongs to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from yolo_jax.config import Config
+from yolo_jax.files import PathLike, local_path, write_json
+from yolo_jax.run_folder import RunFolder, check_record, config_record
+
+FORMAT_VERSION = 1
+
+
+class CellFolder(RunFolder):
+    """An ordinary run folder, with one more file."""
+
+    def __init__(self, path: PathLike) -> None:
+        super().__init__(path)
+        self.outcome = self.path / "outcome.json"  # written last
+
+
+class SweepFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = local_path(path)
+        self.config = self.path / "sweep.json"
+        self.cells = self.path / "cells"
+        self.features = self.path / "features"
+        self.results = self.path / "results.csv"
+        self.report = self.path / "report.md"
+        self.heatmap = self.path / "heatmap.png"
+        self.loss_plot = self.path / "losses.png"
+        self.error_plot = self.path / "errors.png"
+
+    def cell(self, name: str) -> CellFolder:
+        return CellFolder(self.cells / name)
+
+    def finished_cells(self) -> list[CellFolder]:
+        """Of every grid that has been run here."""
+        cells = map(CellFolder, sorted(self.cells.glob("*")))
+        return [cell for cell in cells if cell.outcome.exists()]
+
+    def check(self, shared: Config, data: Mapping[str, Any]) -> None:
+        """Refuses a folder that holds anything but cells of this config."""
+        plots = (self.heatmap, self.loss_plot, self.error_plot)
+        outputs = (self.cells, self.results, self.report, *plots)
+        check_record(self.config, config_record(shared, data, FORMAT_VERSION), outputs, "sweep")
+
+    def claim(self, shared: Config, data: Mapping[str, Any]) -> None:
+        self.check(shared, data)
+        write_json(self.config, config_record(shared, data, FORMAT_VERSION))

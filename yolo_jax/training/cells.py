@@ -1,0 +1,65 @@
+"""The cells of a sweep: from a grid of settings to named configs."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from yolo_jax.config import BOOKKEEPING_FIELDS, Config, LossWeights, settings
+from yolo_jax.errors import UserError
+
+# The axes of every sweep, with their short names.
+AXES = {"loss.coord": "coord", "loss.noobj": "noobj", "seed": "seed"}
+
+
+def grid_cells(config: Config, axes: Mapping[str, Sequence[Any]]) -> dict[str, Config]:
+    """Every combination of values, under its folder's name. The last axis changes fastest.
+
+    A name shows another setting only where it differs from `config`, so a cell keeps its name
+    when the grid gains an axis.
+    """
+    for name, values in axes.items():
+        check_setting(name)
+        if not len(values):
+            raise UserError(f"give at least one value for {name}")
+    base, cells = settings(config), {}
+    for values in itertools.product(*axes.values()):
+        cell = with_settings(config, dict(zip(axes, values, strict=True)))
+        chosen = settings(cell)
+        others = [name for name in chosen if name not in AXES and chosen[name] != base[name]]
+        parts = (f"{AXES.get(name, name)}={_spell(chosen[name])}" for name in [*AXES, *others])
+        cells[",".join(parts)] = cell
+    return cells
+
+
+def check_setting(name: str) -> None:
+    if name in BOOKKEEPING_FIELDS:
+        raise UserError(f"{name} does not change the model, so it cannot be swept")
+    if name not in settings(Config()):
+        raise UserError(f"there is no setting {name!r} to sweep; `train --help` lists them")
+
+
+def with_settings(config: Any, changes: Mapping[str, Any]) -> Any:
+    """Changes settings by their dotted names, all at once, so that only the result is checked."""
+    fields = {name: value for name, value in changes.items() if "." not in name}
+    for field in dataclasses.fields(config):
+        prefix = f"{field.name}."
+        if inner := {n.removeprefix(prefix): v for n, v in changes.items() if n.startswith(prefix)}:
+            fields[field.name] = with_settings(getattr(config, field.name), inner)
+    return replace(config, **fields)
+
+
+def without_axes(config: Config) -> Config:
+    """What all cells of a grid have in common."""
+    return with_settings(config, {name: settings(Config())[name] for name in AXES})
+
+
+def compiled_part(config: Config) -> Config:
+    """Equal for configs that can share a compiled step: the seed and loss weights are traced."""
+    return replace(config, seed=0, loss=replace(config.loss, **LossWeights()._asdict()))
+
+
+def _spell(value: Any) -> str:
+    return quote(str(value).removesuffix(".0") if isinstance(value, float) else str(value), safe="")

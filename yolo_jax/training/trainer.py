@@ -1,0 +1,200 @@
+"""Putting a detection run together: its model, compiled step, images and scoring."""
+
+import logging
+import time
+from contextlib import closing
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from yolo_jax.config import Config
+from yolo_jax.data.dataset import Dataset, Split
+from yolo_jax.data.features import FeatureStore
+from yolo_jax.data.pipeline import accelerator_workers, training_batches
+from yolo_jax.data.schema import VOC_YEARS
+from yolo_jax.detector import Detector, load
+from yolo_jax.evaluation.evaluate import evaluate_detector
+from yolo_jax.evaluation.report import METRICS_FILE, headline
+from yolo_jax.files import local_path, read_json
+from yolo_jax.models.yolo import (
+    Variables,
+    Yolo,
+    compute_dtype,
+    initial_variables,
+    is_frozen,
+    variable_shapes,
+)
+from yolo_jax.run_folder import RunFolder
+from yolo_jax.training.cells import compiled_part
+from yolo_jax.training.devices import ParallelStep
+from yolo_jax.training.feature_cache import FeatureCache
+from yolo_jax.training.loop import Task, fit
+from yolo_jax.training.metrics_log import MetricsLog
+from yolo_jax.training.objective import detection_objective
+from yolo_jax.training.optimizer import make_optimizer, make_schedule
+from yolo_jax.training.step import TrainState, initial_state
+from yolo_jax.weights.model_file import TrainedModel, write_model
+from yolo_jax.weights.pretrained import read_backbone, with_backbone
+
+_log = logging.getLogger(__name__)
+
+
+class Trainer:
+    """Runs a config at any seed and loss weights, with one compilation and one feature cache.
+
+    Making it checks every setting, and writes nothing. With a feature cache, the training state
+    holds the head alone, and the backbone rejoins it in the model file.
+    """
+
+    def __init__(self, config: Config, dataset: Dataset, default_cache_dir: Path) -> None:
+        self._config, self._dataset = compiled_part(config), dataset
+        dtype = compute_dtype(config.precision, jax.local_devices()[0])
+        self._model = Yolo(config.model, len(dataset.classes), dtype)
+        self._schedule = make_schedule(config.optimizer, config.steps)
+        frozen = partial(is_frozen, config.model)
+        optimizer = make_optimizer(config.optimizer, self._schedule, frozen)
+        objective = detection_objective(self._model, config.loss, config.augment)
+        self._step = ParallelStep(objective, optimizer, config.batch_size, config.accumulate)
+        self._new_state = jax.jit(partial(initial_state, optimizer=optimizer), donate_argnums=0)
+        shapes = variable_shapes(self._model, head_only=bool(config.cache_views))
+        self._state_shapes = jax.eval_shape(self._new_state, shapes)
+
+        images, self._holdout = dataset.read_training().withhold(config.holdout)
+        self._images = images.first(config.limit)
+        self._data = self._images.describe()
+        self._cache = None
+        if config.cache_views:
+            root = local_path(config.cache_dir or default_cache_dir)
+            self._cache = FeatureCache(root, self._model, self._backbone, config.augment)
+            self._data["backbone"] = self._cache.weights_digest  # no checkpoint holds it
+
+    @cached_property
+    def _backbone(self) -> Variables:
+        source = self._config.pretrained
+        return read_backbone(source, self._model) if source else {}
+
+    @cached_property
+    def scored(self) -> Split | None:
+        """The images of the final evaluation."""
+        if not self._config.eval_every:
+            return None
+        if self._config.holdout:
+            return self._holdout
+        if "test" in self._dataset.splits:
+            return self._dataset.read("test")
+        _log.warning(f"nothing will be scored: {self._dataset.path} has no annotated test split")
+        return None
+
+    def can_run(self, config: Config) -> bool:
+        return compiled_part(config) == self._config
+
+    def check(self, config: Config, folder: RunFolder) -> None:
+        """Raises whatever would keep the run from starting, before anything is written."""
+        folder.check(config, self._data)
+        if not folder.has_weights():
+            _ = self._backbone  # a run that has its own weights needs no download
+
+    def announce(self) -> None:
+        config, devices = self._config, self._step.devices
+        count = sum(x.size for x in jax.tree.leaves(self._state_shapes.params))
+        _log.info(
+            f"training {count:,} parameters on {len(devices)} x {devices[0].device_kind} "
+            f"in {np.dtype(self._model.dtype).name}"
+        )
+        withheld = f"; {len(self._holdout)} more are withheld" if config.holdout else ""
+        _log.info(f"data: {len(self._images)} images of {', '.join(self._images.parts)}{withheld}")
+        for note in self._notes():
+            _log.warning(f"note: {note}")
+
+    def run(self, config: Config, folder: RunFolder) -> dict[str, Any] | None:
+        """Does whatever the folder lacks of the run. Returns its final metrics, if it is scored."""
+        assert self.can_run(config)
+        folder.claim(config, self._data)
+        if folder.model.exists():
+            _log.info(f"resuming from step {config.steps}: the training is complete")
+        else:
+            write_model(folder.model, self._trained_model(fit(self._task(config), config, folder)))
+        return self._score(folder)
+
+    def _task(self, config: Config) -> Task:
+        store = self._features(training=True)
+        workers = config.workers
+        if workers is None:  # on the CPU the network needs every core; features need no decoding
+            workers = 0 if store or jax.default_backend() == "cpu" else accelerator_workers(config)
+        return Task(
+            step=self._step,
+            weights=config.loss.weights,
+            schedule=self._schedule,
+            state_shapes=self._state_shapes,
+            initial_state=partial(self._initial_state, config.seed),
+            batches=partial(training_batches, self._images, config, workers=workers, store=store),
+            validate=self._validate if config.holdout else None,
+        )
+
+    def _features(self, training: bool = False) -> FeatureStore | None:
+        """The cache, if there is one, filled for scoring and perhaps for training."""
+        if self._cache is None:
+            return None
+        wanted = [(self._images, self._config.cache_views)] if training else []
+        self._cache.fill(wanted + ([(self.scored, 1)] if self.scored else []))
+        return self._cache.store
+
+    def _initial_state(self, seed: int) -> TrainState:
+        # The step's keys fold its index into the seed, and no step has the index -1.
+        key = jax.random.fold_in(jax.random.key(np.uint32(seed)), np.uint32(2**32 - 1))
+        variables = initial_variables(self._model, key, head_only=bool(self._cache))
+        return self._new_state(with_backbone(variables, {} if self._cache else self._backbone))
+
+    def _notes(self) -> list[str]:
+        """Where a run falls short of the paper's recipe. Every result repeats these."""
+        config, notes = self._config, []
+        years = sorted({part.split()[0] for part in self._images.parts} & set(VOC_YEARS))
+        if len(years) == 1:
+            year = VOC_YEARS[years[0]]
+            notes.append(f"trained on {year} only; the paper trains on VOC2007 and VOC2012")
+        if config.limit:
+            notes.append(f"trained on the first {len(self._images)} images only")
+        if not config.pretrained:
+            notes.append("started without pretrained weights; the paper pretrains on ImageNet")
+        if config.cache_views:
+            notes.append(f"the head alone was trained, on {config.cache_views} view(s) an image")
+        return notes
+
+    def _trained_model(self, state: TrainState) -> TrainedModel:
+        training = {
+            "data": self._data["splits"],
+            "images": len(self._images),
+            "holdout": self._config.holdout,
+            "pretrained": self._config.pretrained,
+            "steps": int(state.step),
+            "notes": self._notes(),
+        }
+        variables = with_backbone(state.variables, self._backbone if self._cache else {})
+        return TrainedModel(self._config.model, self._dataset.classes, variables, training)
+
+    def _validate(self, state: TrainState) -> dict[str, Any]:
+        start, detector = time.perf_counter(), Detector(self._trained_model(state))
+        metrics = evaluate_detector(detector, self._holdout, store=self._features()).metrics
+        _log.info(f"step {state.step}: {headline(metrics)}")
+        return _log_line(metrics, start)
+
+    def _score(self, folder: RunFolder) -> dict[str, Any] | None:
+        """The final evaluation, which is made once."""
+        start, result = time.perf_counter(), folder.evaluation / METRICS_FILE
+        if not result.exists():
+            if self.scored is None:
+                return None
+            evaluate_detector(load(folder.model), self.scored, folder.evaluation, self._features())
+        metrics = read_json(result)
+        with closing(MetricsLog(folder, self._config.steps)) as log:
+            if not log.has_evaluation(self._config.steps):
+                log.write(self._config.steps, _log_line(metrics, start))
+        return metrics
+
+
+def _log_line(metrics: dict[str, Any], start: float) -> dict[str, Any]:
+    figures = {name: metrics[name] for name in ("split", "images", "map", "map_area")}
+    return figures | {"seconds": time.perf_counter() - start, "notes": metrics["training"]["notes"]}
