@@ -43,7 +43,7 @@ def map_batches(
         batch = spread(jax.tree.map(lambda *arrays: np.stack(arrays), *trees), rows)
         outputs, structure = jax.tree.flatten(jax.device_get(function(batch)))
         for row, tag in enumerate(tags):
-            yield structure.unflatten(output[row] for output in outputs), tag
+            yield jax.tree.unflatten(structure, [output[row] for output in outputs]), tag
 
 
 def _sharding(*axes: str) -> NamedSharding:

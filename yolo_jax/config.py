@@ -229,7 +229,7 @@ def settings(config: Config) -> dict[str, Any]:
 
 
 def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         inner = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{name}.") if inner else {prefix + name: value}

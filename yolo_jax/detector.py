@@ -72,7 +72,8 @@ class Detector:
             raise UserError("score_threshold must be at least 0, and iou_threshold from 0 to 1")
         thresholds = np.float32(iou_threshold), np.float32(score_threshold)
         detect = partial(_detect, self._network, self._variables, *thresholds)
-        return (_survivors(*found, size) for found, size in map_batches(detect, inputs))
+        found = map_batches(detect, inputs)
+        return (_survivors(boxes, scores, size) for (boxes, scores), size in found)
 
     def raw(self, images: UInt8[np.ndarray, "N H W 3"]) -> Float[np.ndarray, "N outputs"]:
         """The network's output for images at its own size, in Darknet's three blocks."""

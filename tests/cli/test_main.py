@@ -8,7 +8,7 @@ import pytest
 
 from tests.samples import snapshot
 from yolo_jax import load
-from yolo_jax.cli.main import run
+from yolo_jax.cli.main import dispatch, run
 from yolo_jax.data.images import read_image
 
 SHORT_RUN_FLAGS = (
@@ -29,7 +29,7 @@ def command(tmp_path, monkeypatch, capsys, data, finished_run, shapes):
 
     def command(line):
         try:
-            status = run(line.split())
+            status = run(lambda: dispatch(*line.split()))
         except SystemExit as stop:
             status = stop.code
         return status, "".join(capsys.readouterr())

@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import NoReturn
 
 import tyro
 
@@ -31,17 +32,22 @@ class _Console(logging.Handler):
 
 
 def main() -> None:
+    start(lambda: dispatch(*sys.argv[1:]))
+
+
+def start(program: Callable[[], object]) -> NoReturn:
+    """Runs a command or an experiment script as the whole process. Call it before importing JAX."""
     keep_freed_memory()
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run(program))
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Runs one command line, and returns its exit status."""
+def run(program: Callable[[], object]) -> int:
+    """Runs it with the log on the console, and returns its exit status."""
     logger = logging.getLogger("yolo_jax")
     logger.handlers, logger.propagate = [_Console()], False
     logger.setLevel(logging.INFO)
     try:
-        _dispatch(*arguments)
+        program()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 141
     except (UserError, OSError) as error:
@@ -53,7 +59,7 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _dispatch(name: str = "--help", *arguments: str) -> None:
+def dispatch(name: str = "--help", *arguments: str) -> None:
     if name in ("-h", "--help"):
         print("usage: yolo-jax COMMAND [--help]\n\nYOLOv1 in JAX.\n")
         for command_name, command in COMMANDS.items():

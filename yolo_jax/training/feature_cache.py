@@ -67,8 +67,8 @@ class FeatureCache:
         rows = ROWS_PER_DEVICE * jax.local_device_count()
         computed = map_batches(compute, load_ahead(self._view, missing), rows)
         bar = tqdm(computed, "features", len(missing), unit="view", disable=None)
-        for done, (features, place) in enumerate(bar, start=1):
-            self.store.write(*place, features)
+        for done, (features, (example, view, size, window)) in enumerate(bar, start=1):
+            self.store.write(example, view, size, window, features)
             if bar.disable and done % _LOG_EVERY == 0:
                 _log.info(f"features: {done}/{len(missing)}")
 

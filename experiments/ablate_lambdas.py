@@ -1,0 +1,46 @@
+"""The ablation of lambda_coord and lambda_noobj that docs/ablation.md reports.
+
+    python experiments/ablate_lambdas.py --data data --workdir runs/lambdas
+
+Sweeps the grid on withheld images, and then trains the best setting and the paper's on all images
+and scores them on the test split. Run it again to resume, or to widen the grid.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import tyro
+
+from yolo_jax.cli.main import start
+from yolo_jax.errors import UserError
+from yolo_jax.presets import PRESETS
+
+_DINOV2 = PRESETS["dinov2"]
+# The paper's S=7, since the number of empty cells decides what lambda_noobj has to balance.
+_SHORT = replace(_DINOV2, model=replace(_DINOV2.model, image_size=294, grid_size=7), steps=600)
+CONFIGS = PRESETS | {"dinov2-short": _SHORT}
+
+
+def main(
+    data: Path,
+    workdir: Path,
+    preset: str = "dinov2-short",
+    coord: tuple[float, ...] = (0.5, 1, 5, 10),
+    noobj: tuple[float, ...] = (0.02, 0.1, 0.5, 1),
+    seeds: tuple[int, ...] = (0, 1, 2),
+    steps: int | None = None,
+) -> None:
+    from yolo_jax.evaluation.ablation import PAPER, best
+    from yolo_jax.training.sweep import sweep
+
+    if preset not in CONFIGS:
+        raise UserError(f"no preset {preset!r}; choose from {', '.join(CONFIGS)}")
+    config = CONFIGS[preset]
+    config = replace(config, steps=steps or config.steps, cache_dir=str(workdir / "features"))
+    winner = best(sweep(config, data, workdir / "holdout", coord=coord, noobj=noobj, seeds=seeds))
+    for c, n in (PAPER, (winner.coord, winner.noobj)):
+        sweep(config, data, workdir / "test", coord=[c], noobj=[n], seeds=seeds, on_test=True)
+
+
+if __name__ == "__main__":
+    start(lambda: tyro.cli(main, description=__doc__))

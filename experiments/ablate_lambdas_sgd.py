@@ -1,0 +1,43 @@
+"""Three settings of the loss weights under the paper's optimiser, on a network trained end to end.
+
+    python experiments/ablate_lambdas_sgd.py --data data --workdir runs/lambdas-sgd
+
+Adam, clipping and sigmoids all hide the instability that the paper chose its weights to avoid. This
+has Darknet's SGD, no clipping, and the paper's linear head, on a pretrained ResNet-18.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import tyro
+
+from yolo_jax.cli.main import start
+from yolo_jax.presets import PRESETS
+
+_PAPER = PRESETS["paper"]
+CONFIG = replace(
+    _PAPER,
+    model=replace(_PAPER.model, backbone="resnet18", image_size=224, head_width=256),
+    pretrained=PRESETS["resnet18"].pretrained,
+    optimizer=replace(_PAPER.optimizer, warmup_steps=150),
+    steps=600,
+    batch_size=16,
+)
+
+
+def main(
+    data: Path,
+    workdir: Path,
+    weights: tuple[tuple[float, float], ...] = ((5, 0.5), (1, 1), (1, 0.1)),
+    seeds: tuple[int, ...] = (0,),
+    steps: int = CONFIG.steps,
+) -> None:
+    from yolo_jax.training.sweep import sweep
+
+    config = replace(CONFIG, steps=steps)
+    for coord, noobj in weights:
+        sweep(config, data, workdir, coord=[coord], noobj=[noobj], seeds=seeds)
+
+
+if __name__ == "__main__":
+    start(lambda: tyro.cli(main, description=__doc__))
