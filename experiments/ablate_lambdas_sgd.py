@@ -22,6 +22,7 @@ CONFIG = replace(
     optimizer=replace(_PAPER.optimizer, warmup_steps=150),
     steps=600,
     batch_size=16,
+    checkpoint_every=200,
 )
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from yolo_jax.errors import UserError
 
@@ -27,6 +27,13 @@ def _check_range(settings: object, names: str, least: float, below: float = math
         if value is not None and not least <= value < below:
             bounds = f"at least {least}" + (f" and below {below}" if below < math.inf else "")
             raise UserError(f"{name} must be {bounds}, not {value}")
+
+
+def _check_choices(settings: Any) -> None:
+    for field in fields(settings):
+        value, choices = getattr(settings, field.name), get_args(field.type)
+        if get_origin(field.type) is Literal and value not in choices:
+            raise UserError(f"{field.name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,7 @@ class LossConfig:
     """Ignore objects with a side under this share of the image."""
 
     def __post_init__(self) -> None:
+        _check_choices(self)
         _check_range(self, "coord noobj obj cls", 0)
         _check_range(self, "min_size", 0, 1)
 
@@ -105,6 +113,7 @@ class ModelConfig:
     """Keep this many leading stages of the backbone as pretrained: 1 is the stem, 5 is all."""
 
     def __post_init__(self) -> None:
+        _check_choices(self)
         _check_range(self, "image_size", 32)
         _check_range(self, "grid_size boxes head_width head_depth", 1)
         _check_range(self, "dropout", 0, 1)
@@ -142,6 +151,7 @@ class OptimizerConfig:
     """Limit the gradient's global norm to this."""
 
     def __post_init__(self) -> None:
+        _check_choices(self)
         _check_range(self, "learning_rate weight_decay warmup_steps", 0)
         _check_range(self, "momentum", 0, 1)
         _check_range(self, "clip_norm", 1e-9)
@@ -204,6 +214,7 @@ class Config:
     """Processes that read images; 0 uses threads. None chooses by the hardware."""
 
     def __post_init__(self) -> None:
+        _check_choices(self)
         _check_range(self, "steps batch_size accumulate limit log_every", 1)
         _check_range(self, "cache_views checkpoint_every eval_every workers", 0)
         _check_range(self, "seed", 0, 2**32)

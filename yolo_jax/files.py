@@ -2,11 +2,15 @@
 
 import json
 import os
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from tqdm import tqdm
 
 from yolo_jax.errors import UserError
 
@@ -25,7 +29,7 @@ def local_path(path: PathLike) -> Path:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.incomplete")
+    scratch = path.with_name(f".incomplete.{uuid.uuid4().hex}")  # runs may share a folder
     try:
         yield scratch
         scratch.replace(path)
@@ -46,6 +50,21 @@ def move_files(source: Path, target: Path, last: str) -> None:
     """The file named `last` arrives last, and so marks that all are there."""
     for file in sorted(source.iterdir(), key=lambda file: file.name == last):
         file.replace(target / file.name)
+
+
+def size_text(size: int) -> str:
+    return str(tqdm.format_sizeof(size, "B"))
+
+
+def require_space(folder: Path, size: int, what: str, advice: str) -> None:
+    """Refuses `size` more bytes in `folder`, which need not exist yet, if they do not fit."""
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    free = shutil.disk_usage(nearest).free
+    if size > free:
+        raise UserError(
+            f"{what} will need {size_text(size)} of disk, and {folder} has {size_text(free)} "
+            f"free; {advice}"
+        )
 
 
 def write_text(path: Path, text: str) -> None:

@@ -56,7 +56,9 @@ def model_path(path: PathLike) -> Path:
     if run.model.is_file():
         return run.model
     if run.config.is_file():
-        raise UserError(f"the run in {run.path} has not finished: repeat its train command")
+        raise UserError(
+            f"the run in {run.path} has not finished: repeat its command, unless it diverged"
+        )
     raise UserError(f"{run.path} is neither a model file nor a run folder")
 
 
@@ -76,14 +78,16 @@ def check_record(path: Path, record: dict[str, Any], outputs: Iterable[Path], ki
         raise UserError(f"{path} is not the config of a {kind}")
     if stored["format_version"] != record["format_version"]:
         raise UserError(f"{path} has format version {stored['format_version']}; upgrade yolo_jax")
-    there, now = flatten(stored), flatten(record)
-    changes = [
-        f"{name}: {there.get(name)} there, {now.get(name)} now"
-        for name in there | now
-        if name not in BOOKKEEPING_FIELDS and there.get(name) != now.get(name)
-    ]
-    if changes:
+    if changes := differences(flatten(stored), flatten(record)):
         raise UserError(
             f"{path.parent} holds a {kind} with a different config. Repeat its settings to resume "
             f"it, or use a new folder:{listing(changes)}"
         )
+
+
+def differences(there: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{name}: {there.get(name)} there, {now.get(name)} now"
+        for name in {**there, **now}
+        if name not in BOOKKEEPING_FIELDS and there.get(name) != now.get(name)
+    ]

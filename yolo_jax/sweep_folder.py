@@ -1,11 +1,13 @@
 """Which file of a sweep lies where, and which sweep a folder belongs to."""
 
+import shutil
 from collections.abc import Mapping
 from typing import Any
 
 from yolo_jax.config import Config
-from yolo_jax.files import PathLike, local_path, write_json
-from yolo_jax.run_folder import RunFolder, check_record, config_record
+from yolo_jax.errors import UserError, listing
+from yolo_jax.files import PathLike, local_path, read_json, write_json
+from yolo_jax.run_folder import RunFolder, check_record, config_record, differences
 
 FORMAT_VERSION = 1
 
@@ -16,6 +18,7 @@ class CellFolder(RunFolder):
     def __init__(self, path: PathLike) -> None:
         super().__init__(path)
         self.outcome = self.path / "outcome.json"  # written last
+        self.variant = self.path.name.split(",")[3:]  # what follows coord, noobj and seed
 
 
 class SweepFolder:
@@ -43,6 +46,22 @@ class SweepFolder:
         plots = (self.heatmap, self.loss_plot, self.error_plot)
         outputs = (self.cells, self.results, self.report, *plots)
         check_record(self.config, config_record(shared, data, FORMAT_VERSION), outputs, "sweep")
+
+    def check_conditions(self, name: str, conditions: Mapping[str, Any]) -> None:
+        """Refuses a new cell that would be unlike those with which the report compares it."""
+        peers = (cell for cell in self.finished_cells() if cell.variant == self.cell(name).variant)
+        peer = next(peers, None)
+        if peer and (changes := differences(read_json(peer.outcome)["conditions"], conditions)):
+            raise UserError(
+                f"new cells could not be compared with {peer.path}, which had other backbone "
+                f"weights, precision or images to score; use a new folder:{listing(changes)}"
+            )
+
+    def remove_checkpoints(self) -> None:
+        """Those of finished cells, which are several times the size of their models."""
+        for cell in self.finished_cells():
+            if cell.checkpoints.exists():
+                shutil.rmtree(cell.checkpoints)
 
     def claim(self, shared: Config, data: Mapping[str, Any]) -> None:
         self.check(shared, data)

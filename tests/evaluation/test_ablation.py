@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+from yolo_jax.errors import UserError
 from yolo_jax.evaluation.ablation import TERMS, Cell, best, paired_difference, summarise
 from yolo_jax.evaluation.ablation_report import summary_table, write_report, write_results
 from yolo_jax.evaluation.error_analysis import KINDS
@@ -27,9 +28,9 @@ def cells(coord, maps, **variant):
 
 
 def test_the_interval_is_students_on_the_seeds_that_both_sides_have():
-    mean, margin = paired_difference({0: 11, 1: 52, 2: 93, 3: 0}, {0: 10, 1: 50, 2: 90, 4: 0})
-    assert (mean, margin) == pytest.approx((2, 4.303 / 3**0.5), rel=1e-3)  # t(2) from a table
-    assert paired_difference({0: 3}, {0: 1}) == (2, None)
+    difference = paired_difference({0: 11, 1: 52, 2: 93, 3: 0}, {0: 10, 1: 50, 2: 90, 4: 0})
+    assert difference == pytest.approx((2, 4.303 / 3**0.5, 3), rel=1e-3)  # t(2) from a table
+    assert paired_difference({0: 3}, {0: 1}) == (2, None, 1)
     assert paired_difference({0: 3}, {1: 1}) is None
 
 
@@ -45,6 +46,17 @@ def test_a_table_of_worked_numbers():
     ]
     assert best(summaries).coord == 1
     assert summaries[0].losses("xy") == ([1], [1])
+
+
+def test_a_difference_says_when_it_has_fewer_pairs_than_seeds():
+    assert "+10.0 (n=1)" in summary_table(summarise(cells(1, [0.6, 0.7]) + cells(5, [0.5])))
+
+
+def test_the_best_setting_has_a_score_and_pays_for_its_diverged_seeds():
+    assert best(summarise(cells(1, [None]) + cells(2, [0.6, None, None]))).coord == 2
+    assert best(summarise(cells(1, [0.1]) + cells(2, [0.6, 0.6, None]))).coord == 2
+    with pytest.raises(UserError, match="every cell diverged"):
+        best(summarise(cells(1, [None])))
 
 
 def test_each_variant_is_compared_with_its_own_paper_cell_and_its_text_stays_text(tmp_path):

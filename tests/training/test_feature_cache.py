@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from tests.samples import SMALL_MODEL, random_backbone_file, short_run
 from yolo_jax import load
@@ -112,11 +112,14 @@ def test_whatever_changes_the_features_changes_their_file(tmp_path, backbone, sp
 
 
 def test_a_cache_that_would_fill_the_disk_is_refused_before_it_starts(
-    filled, tmp_path, monkeypatch
+    filled, config, data, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
-    with pytest.raises(UserError, match=r"needs 41\.4kB of disk, and .* has 1\.00kB free"):
+    with pytest.raises(UserError, match=r"need 41\.4kB of disk, and .* has 1\.00kB free"):
         filled()
+    for run in (train, sweep):  # an unclaimed folder can take the settings that the error advises
+        with pytest.raises(UserError, match="fewer --cache-views"):
+            run(config, data, tmp_path / "run")
     assert not list(tmp_path.iterdir())
 
 
@@ -156,3 +159,12 @@ def test_a_sweep_and_a_run_share_a_cache_and_give_ordinary_models(config, data, 
     cached, direct = (read_results(folder, "holdout", ids, holdout.classes) for folder in folders)
     np.testing.assert_allclose(np.sort(cached.scores), np.sort(direct.scores), rtol=5e-3)
     np.testing.assert_allclose(np.sort(cached.boxes, 0), np.sort(direct.boxes, 0), atol=0.1)
+
+
+def test_a_sweep_takes_no_cell_whose_backbone_has_changed_under_its_name(config, data, tmp_path):
+    weights = shutil.copy(config.pretrained, tmp_path / "weights.safetensors")
+    config = replace(config, pretrained=str(weights))
+    sweep(config, data, tmp_path / "sweep", coord=[5])
+    save_file({name: 2 * x for name, x in load_file(config.pretrained).items()}, weights)
+    with pytest.raises(UserError, match=r"could not be compared.*\n  backbone: "):
+        sweep(config, data, tmp_path / "sweep", coord=[5, 1])

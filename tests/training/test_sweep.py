@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -119,6 +120,7 @@ def test_a_diverged_cell_is_recorded_once_and_harms_no_other(folder, data, logge
         *_, summary = sweep(SHORT_RUN, data, folder, coord=[3e38, 1])
     *others, row = rows(folder)
     assert (row["status"], row["map"], others) == ("diverged", "", expected)
+    assert row["diverged_at"] == "1"
     assert (len(summary.diverged), summary.mean("map"), summary.difference) == (1, None, None)
     assert logged.text.count("diverged at step 1") == 1
     assert "0, 1 diverged" in (folder / "report.md").read_text()
@@ -133,6 +135,26 @@ def test_the_test_split_is_scored_only_when_asked_for(data, tmp_path):
     (summary,) = sweep(short_run(eval_every=0), data, tmp_path, on_test=True)
     metrics = summary.scored[0].metrics
     assert (metrics["split"], metrics["training"]["images"]) == ("test", 30)
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [
+        ({"optimizer.name": ["SGD"]}, "name must be one of sgd, adamw, not 'SGD'"),
+        ({"holdout": [0, 0.2]}, "holdout cannot be swept"),
+    ],
+)
+def test_a_bad_axis_is_refused_before_anything_is_written(vary, message, data, tmp_path):
+    with pytest.raises(UserError, match=message):
+        sweep(SHORT_RUN, data, tmp_path, vary=vary)
+    assert not list(tmp_path.iterdir())
+
+
+def test_models_that_would_fill_the_disk_are_refused(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    with pytest.raises(UserError, match="the cells' models will need"):
+        sweep(SHORT_RUN, data, tmp_path, **GRID)
+    assert not list(tmp_path.iterdir())
 
 
 def test_another_sweeps_folder_and_a_users_table_are_left_alone(folder, data, tmp_path):

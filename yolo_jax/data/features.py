@@ -66,7 +66,10 @@ class FeatureStore:
         self, example: Example, view: int, size: tuple[int, ...], window: Window, features: Features
     ) -> None:
         if not np.isfinite(features).all():
-            raise UserError(f"the features of {example.id} overflow float16; use --cache-views 0")
+            raise UserError(
+                f"the features of {example.id} overflow float16; use --cache-views 0, in a new "
+                "--workdir"
+            )
         with replacing(self.path(example, view)) as scratch:
             scratch.write_bytes(np.array((size, window, features), self.record).tobytes())
 

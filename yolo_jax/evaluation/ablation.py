@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from scipy.stats import t as student_t
 
 from yolo_jax.config import BOOKKEEPING_FIELDS, LossWeights, flatten
+from yolo_jax.errors import UserError
 from yolo_jax.evaluation.error_analysis import KINDS
 from yolo_jax.evaluation.report import METRICS_FILE
 from yolo_jax.files import read_json
@@ -36,6 +37,7 @@ class Cell(NamedTuple):
     log: list[dict[str, Any]]
     """The training lines of metrics.jsonl."""
     folder: CellFolder
+    diverged_at: int | None = None
 
 
 class Difference(NamedTuple):
@@ -43,6 +45,7 @@ class Difference(NamedTuple):
 
     mean: float
     margin: float | None
+    pairs: int
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ def read_cells(sweep: SweepFolder) -> list[Cell]:
     varied = [name for name in names if len({config[name] for config in configs}) > 1]
     cells = []
     for folder, config in zip(folders, configs, strict=True):
-        status = read_json(folder.outcome)["status"]
+        outcome = read_json(folder.outcome)
+        status = outcome["status"]
         cells.append(
             Cell(
                 variant={name: config[name] for name in varied},
@@ -97,6 +101,7 @@ def read_cells(sweep: SweepFolder) -> list[Cell]:
                 metrics=read_json(folder.evaluation / METRICS_FILE) if status == "ok" else {},
                 log=[line for line in folder.read_log() if "loss" in line],
                 folder=folder,
+                diverged_at=outcome.get("step"),
             )
         )
     return sorted(cells, key=lambda cell: (_setting(cell), cell.seed))
@@ -118,14 +123,21 @@ def paired_difference(ours: dict[int, float], theirs: dict[int, float]) -> Diffe
     """Student's interval for the mean of the differences, seed by seed."""
     gaps = [value - theirs[seed] for seed, value in ours.items() if seed in theirs]
     if len(gaps) < 2:
-        return Difference(gaps[0], None) if gaps else None
+        return Difference(gaps[0], None, 1) if gaps else None
     quantile = float(student_t.ppf((1 + CONFIDENCE) / 2, len(gaps) - 1))
-    return Difference(fmean(gaps), quantile * stdev(gaps) / math.sqrt(len(gaps)))
+    return Difference(fmean(gaps), quantile * stdev(gaps) / math.sqrt(len(gaps)), len(gaps))
 
 
 def best(summaries: Sequence[Summary]) -> Summary:
-    """The highest mean mAP among the settings at which the fewest seeds diverged."""
-    return max(summaries, key=lambda summary: (-len(summary.diverged), summary.mean("map") or 0))
+    """The setting with the highest mean mAP, where a seed that diverged counts as 0."""
+
+    def expected(summary: Summary) -> float:
+        return fmean([*_maps(summary.scored).values(), *(0 for _ in summary.diverged)])
+
+    scored = [summary for summary in summaries if summary.scored]
+    if not scored:
+        raise UserError("every cell diverged, so none is the best")
+    return max(scored, key=expected)
 
 
 def _maps(cells: Sequence[Cell]) -> dict[int, float]:

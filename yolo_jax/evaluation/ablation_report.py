@@ -44,6 +44,7 @@ def write_results(cells: Sequence[Cell], path: Path) -> None:
             **{f"loss_{t}": cell.log[-1][t] if cell.metrics else None for t in TERMS},
             **{name: cell.metrics.get(name) for name in ("map_75", "map_area")},
             **{kind: cell.metrics.get("errors", {}).get(kind) for kind in KINDS},
+            "diverged_at": cell.diverged_at,
             **{name: _as_text(value) for name, value in cell.variant.items()},
             "run": f"cells/{cell.folder.path.name}",
         }
@@ -83,8 +84,9 @@ def summary_table(summaries: Sequence[Summary]) -> str:
 def _row(summary: Summary) -> dict[str, str]:
     difference = "paper" if (summary.coord, summary.noobj) == PAPER else ""
     if summary.difference is not None:
-        mean, margin = summary.difference
+        mean, margin, pairs = summary.difference
         difference = f"{100 * mean:+.1f}" + ("" if margin is None else f" ± {_percent(margin)}")
+        difference += f" (n={pairs})" if pairs < len(summary.scored) else ""
     return {
         **{name: f"`{value}`".replace("|", r"\|") for name, value in summary.variant.items()},
         "coord": f"{summary.coord:g}",

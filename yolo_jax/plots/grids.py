@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from matplotlib import colormaps
@@ -17,7 +17,6 @@ Weights = tuple[float, float]  # coord, noobj
 Panels = Mapping[str, Mapping[Weights, Value]]  # by title
 
 _COORD, _NOOBJ = r"$\lambda_\mathrm{coord}$", r"$\lambda_\mathrm{noobj}$"
-_DASHES = ("-", "--", "-.", ":")
 
 
 class Square(NamedTuple):
@@ -78,7 +77,7 @@ def plot_curves(panels: Panels[Lines], path: Path) -> None:
     """A column for each named curve. Colour shows coord, and the dashes show noobj."""
     coords, noobjs = _levels(panels)
     colours = {coord: f"C{i}" for i, coord in enumerate(coords)}
-    dashes = {noobj: _DASHES[i % len(_DASHES)] for i, noobj in enumerate(noobjs)}
+    dashes = {noobj: _dashes(i) for i, noobj in enumerate(noobjs)}
     terms = list(dict.fromkeys(t for p in panels.values() for lines in p.values() for t in lines))
     figure = Figure(figsize=(3 * len(terms), 3.2 * len(panels) + 0.7), layout="constrained")
     rows = figure.subplots(len(panels), len(terms), squeeze=False)
@@ -93,8 +92,13 @@ def plot_curves(panels: Panels[Lines], path: Path) -> None:
             axes.grid(alpha=0.3)
     keys = [Line2D([], [], color=c, label=f"{_COORD} {v:g}") for v, c in colours.items()]
     keys += [Line2D([], [], color="k", ls=d, label=f"{_NOOBJ} {v:g}") for v, d in dashes.items()]
-    figure.legend(handles=keys, loc="outside upper center", ncols=8, frameon=False)
+    figure.legend(handles=keys, loc="outside upper center", ncols=8, frameon=False, handlelength=3)
     save_figure(figure, path)
+
+
+def _dashes(index: int) -> Any:
+    """Solid, dotted, and then a dash followed by ever more dots."""
+    return ("-", ":")[index] if index < 2 else (0, (5, 1.5) + (1, 1.5) * (index - 2))
 
 
 def _levels(panels: Mapping[str, Collection[Weights]]) -> tuple[list[float], list[float]]:

@@ -37,6 +37,8 @@ def grid_cells(config: Config, axes: Mapping[str, Sequence[Any]]) -> dict[str, C
 def check_setting(name: str) -> None:
     if name in BOOKKEEPING_FIELDS:
         raise UserError(f"{name} does not change the model, so it cannot be swept")
+    if name == "holdout":
+        raise UserError("holdout cannot be swept, since cells must be scored on the same images")
     if name not in settings(Config()):
         raise UserError(f"there is no setting {name!r} to sweep; `train --help` lists them")
 

@@ -1,9 +1,7 @@
 """Running a frozen backbone once over the images, so that its head can train without it."""
 
-import hashlib
 import logging
-import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,12 +20,14 @@ from yolo_jax.data.dataset import Example, Split
 from yolo_jax.data.features import PLAIN, FeatureStore
 from yolo_jax.data.images import stretch
 from yolo_jax.data.prefetch import load_ahead
-from yolo_jax.errors import UserError
+from yolo_jax.files import require_space, size_text
 from yolo_jax.models.yolo import Variables, Yolo, feature_shape
+from yolo_jax.weights.pretrained import weights_digest
 
 _log = logging.getLogger(__name__)
 
 Entry = tuple[Split, Example, int]  # a view of an image
+Wanted = Sequence[tuple[Split, int]]  # so many views of each split
 _LOG_EVERY = 1000  # views between lines, where there is no progress bar
 
 
@@ -37,29 +37,44 @@ class FeatureCache:
     ) -> None:
         self._model, self._backbone = model, backbone
         self._filled: set[tuple[str, int]] = set()
-        weights = hashlib.sha256()
-        for leaf in jax.tree.leaves(backbone):
-            weights.update(leaf.tobytes())
-        self.weights_digest = weights.hexdigest()[:16]
         origin = {
             "backbone": model.config.backbone,
-            "weights": self.weights_digest,
+            "weights": weights_digest(backbone),
             "image_size": model.config.image_size,
             "precision": np.dtype(model.dtype).name,
         }
         self.store = FeatureStore(root, origin, feature_shape(model), augment)
 
-    def fill(self, wanted: Iterable[tuple[Split, int]]) -> None:
-        """Computes whatever is missing of so many views of each split."""
-        wanted = [
-            (split, views) for split, views in wanted if (split.name, views) not in self._filled
-        ]
-        entries = [(s, e, view) for s, views in wanted for view in range(views) for e in s.examples]
-        missing = [entry for entry in entries if not self.store.has(*entry[1:])]
-        if missing:
-            self._announce(len(missing), len(entries))
+    def check_space(self, wanted: Wanted) -> None:
+        self._require_space(len(self._missing(wanted)))
+
+    def fill(self, wanted: Wanted) -> None:
+        """Computes whatever is missing."""
+        if missing := self._missing(wanted):
+            size = self._require_space(len(missing))
+            total = sum(len(split) * views for split, views in wanted)
+            _log.info(
+                f"feature cache: computing {len(missing)} of {total} views; "
+                f"{size_text(size)} of disk in {self.store.root}"
+            )
             self._compute(missing)
         self._filled |= {(split.name, views) for split, views in wanted}
+
+    def _missing(self, wanted: Wanted) -> list[Entry]:
+        return [
+            (split, example, view)
+            for split, views in wanted
+            if (split.name, views) not in self._filled
+            for view in range(views)
+            for example in split.examples
+            if not self.store.has(example, view)
+        ]
+
+    def _require_space(self, views: int) -> int:
+        size = views * self.store.record.itemsize
+        advice = "give another --cache-dir, or fewer --cache-views (0 needs none)"
+        require_space(self.store.root, size, "the feature cache", advice)
+        return size
 
     def _compute(self, missing: list[Entry]) -> None:
         compute = partial(_features, self._model, self.store.augment, replicate(self._backbone))
@@ -71,19 +86,6 @@ class FeatureCache:
             self.store.write(example, view, size, window, features)
             if bar.disable and done % _LOG_EVERY == 0:
                 _log.info(f"features: {done}/{len(missing)}")
-
-    def _announce(self, missing: int, total: int) -> None:
-        root = self.store.root
-        root.mkdir(parents=True, exist_ok=True)
-        needed, free = missing * self.store.record.itemsize, shutil.disk_usage(root).free
-        size = tqdm.format_sizeof(needed, "B")
-        if needed > free:
-            raise UserError(
-                f"the feature cache needs {size} of disk, and {root} has "
-                f"{tqdm.format_sizeof(free, 'B')} free; give another --cache-dir, or fewer "
-                "--cache-views (0 needs none)"
-            )
-        _log.info(f"feature cache: computing {missing} of {total} views; {size} of disk in {root}")
 
     def _view(self, entry: Entry) -> tuple[dict[str, Any], tuple[Any, ...]]:
         """The input of `_features`, and the arguments of `FeatureStore.write` that precede them."""

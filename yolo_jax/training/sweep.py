@@ -1,7 +1,6 @@
 """Training a grid of loss weights and seeds, one cell after another, in one process."""
 
 import logging
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from yolo_jax.errors import UserError
 from yolo_jax.evaluation.ablation import Summary, read_cells, summarise
 from yolo_jax.evaluation.ablation_report import summary_table, write_report, write_results
 from yolo_jax.evaluation.report import headline
-from yolo_jax.files import PathLike, write_json
+from yolo_jax.files import PathLike, require_space, write_json
 from yolo_jax.sweep_folder import CellFolder, SweepFolder
 from yolo_jax.training.cells import AXES, compiled_part, grid_cells, without_axes
 from yolo_jax.training.loop import DivergedError
@@ -60,6 +59,7 @@ def sweep(
     folder.check(*shared)
     trainers = _trainers(missing, dataset, folder)
     folder.claim(*shared)
+    folder.remove_checkpoints()
     _log.info(f"{len(cells)} cells, of which {len(cells) - len(missing)} are finished")
     while trainers:  # a trainer is let go, with its compiled step, once its cells are done
         trainer = trainers.pop(0)
@@ -68,6 +68,7 @@ def sweep(
             if trainer.can_run(cell):
                 _log.info(f"cell {number}/{len(missing)}: {name}")
                 _run_cell(trainer, cell, folder.cell(name))
+                folder.remove_checkpoints()
                 write_results(read_cells(folder), folder.results)
 
     finished = read_cells(folder)
@@ -87,6 +88,11 @@ def _trainers(cells: Mapping[str, Config], dataset: Dataset, folder: SweepFolder
         if trainer.scored is None:
             raise UserError(f"{dataset.path} has no annotated test split; use a holdout")
         trainer.check(cell, folder.cell(name))
+        folder.check_conditions(name, trainer.conditions)
+    for trainer in trainers.values():
+        trainer.check_space()
+    models = sum(trainers[compiled_part(cell)].model_bytes for cell in cells.values())
+    require_space(folder.path, models, "the cells' models", "sweep fewer, or in another --workdir")
     return list(trainers.values())
 
 
@@ -99,6 +105,5 @@ def _run_cell(trainer: Trainer, config: Config, folder: CellFolder) -> None:
     except DivergedError as error:
         outcome = {"status": "diverged", "step": error.step}
         _log.warning(f"diverged at step {error.step}")
-    if folder.checkpoints.exists():
-        shutil.rmtree(folder.checkpoints)  # they are several times the size of the model
-    write_json(folder.outcome, outcome | {"seconds": time.perf_counter() - start})
+    outcome |= {"seconds": time.perf_counter() - start, "conditions": trainer.conditions}
+    write_json(folder.outcome, outcome)

@@ -22,6 +22,8 @@ def train(config: Config, data: PathLike, workdir: PathLike) -> dict[str, Any] |
     folder = RunFolder(workdir)
     trainer = Trainer(config, Dataset(data), folder.features)
     trainer.check(config, folder)
+    if not folder.model.exists():
+        trainer.check_space()
     trainer.announce()
     metrics = trainer.run(config, folder)
     _log.info(f"the model is in {folder.model}")

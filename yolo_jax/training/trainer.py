@@ -30,14 +30,14 @@ from yolo_jax.models.yolo import (
 from yolo_jax.run_folder import RunFolder
 from yolo_jax.training.cells import compiled_part
 from yolo_jax.training.devices import ParallelStep
-from yolo_jax.training.feature_cache import FeatureCache
+from yolo_jax.training.feature_cache import FeatureCache, Wanted
 from yolo_jax.training.loop import Task, fit
 from yolo_jax.training.metrics_log import MetricsLog
 from yolo_jax.training.objective import detection_objective
 from yolo_jax.training.optimizer import make_optimizer, make_schedule
 from yolo_jax.training.step import TrainState, initial_state
 from yolo_jax.weights.model_file import TrainedModel, write_model
-from yolo_jax.weights.pretrained import read_backbone, with_backbone
+from yolo_jax.weights.pretrained import read_backbone, weights_digest, with_backbone
 
 _log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Trainer:
         if config.cache_views:
             root = local_path(config.cache_dir or default_cache_dir)
             self._cache = FeatureCache(root, self._model, self._backbone, config.augment)
-            self._data["backbone"] = self._cache.weights_digest  # no checkpoint holds it
+            self._data["backbone"] = self._cache.store.origin["weights"]  # no checkpoint holds it
 
     @cached_property
     def _backbone(self) -> Variables:
@@ -88,6 +88,19 @@ class Trainer:
         _log.warning(f"nothing will be scored: {self._dataset.path} has no annotated test split")
         return None
 
+    @cached_property
+    def conditions(self) -> dict[str, str | None]:
+        """What decides a score, though equal configs may differ in it."""
+        return {
+            "backbone": weights_digest(self._backbone) if self._backbone else None,
+            "precision": np.dtype(self._model.dtype).name,
+            "scored": self.scored.describe()["fingerprint"] if self.scored else None,
+        }
+
+    @cached_property
+    def model_bytes(self) -> int:
+        return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(variable_shapes(self._model)))
+
     def can_run(self, config: Config) -> bool:
         return compiled_part(config) == self._config
 
@@ -96,6 +109,11 @@ class Trainer:
         folder.check(config, self._data)
         if not folder.has_weights():
             _ = self._backbone  # a run that has its own weights needs no download
+
+    def check_space(self) -> None:
+        """Raises if the feature cache does not fit. A folder is claimed only after this."""
+        if self._cache:
+            self._cache.check_space(self._views(training=True))
 
     def announce(self) -> None:
         config, devices = self._config, self._step.devices
@@ -138,9 +156,12 @@ class Trainer:
         """The cache, if there is one, filled for scoring and perhaps for training."""
         if self._cache is None:
             return None
-        wanted = [(self._images, self._config.cache_views)] if training else []
-        self._cache.fill(wanted + ([(self.scored, 1)] if self.scored else []))
+        self._cache.fill(self._views(training))
         return self._cache.store
+
+    def _views(self, training: bool) -> Wanted:
+        wanted = [(self._images, self._config.cache_views)] if training else []
+        return wanted + ([(self.scored, 1)] if self.scored else [])
 
     def _initial_state(self, seed: int) -> TrainState:
         # The step's keys fold its index into the seed, and no step has the index -1.

@@ -1,8 +1,10 @@
 """Backbone weights from Hugging Face: timm's ResNets, and DINOv2 as transformers stores it."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
+import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from huggingface_hub import hf_hub_download
@@ -43,6 +45,14 @@ def read_backbone(source: str, model: Yolo) -> Variables:
     tensors = {name: _from_torch(name, t) for name, t in found if not name.endswith(_UNUSED)}
     check_shapes(tensors, {name: flat[path] for name, path in paths.items()}, source)
     return unflatten_dict({paths[name]: tensor for name, tensor in tensors.items()})
+
+
+def weights_digest(backbone: Variables) -> str:
+    """Tells weights apart where their source has kept its name."""
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(backbone):
+        digest.update(leaf.tobytes())
+    return digest.hexdigest()[:16]
 
 
 def with_backbone(variables: Variables, backbone: Variables) -> Variables:
