@@ -165,6 +165,7 @@ def test_a_sweep_takes_no_cell_whose_backbone_has_changed_under_its_name(config,
     weights = shutil.copy(config.pretrained, tmp_path / "weights.safetensors")
     config = replace(config, pretrained=str(weights))
     sweep(config, data, tmp_path / "sweep", coord=[5])
-    save_file({name: 2 * x for name, x in load_file(config.pretrained).items()}, weights)
+    tensors = load_file(config.pretrained)
+    save_file(tensors | {"bn1.bias": tensors["bn1.bias"] + 1}, weights)
     with pytest.raises(UserError, match=r"could not be compared.*\n  backbone: "):
         sweep(config, data, tmp_path / "sweep", coord=[5, 1])
