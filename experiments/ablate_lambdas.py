@@ -2,8 +2,8 @@
 
     python experiments/ablate_lambdas.py --data data --workdir runs/lambdas
 
-Sweeps the grid on withheld images, and then trains the best setting and the paper's on all images
-and scores them on the test split. Run it again to resume, or to widen the grid.
+Sweeps the grid on withheld images. Then trains the paper's setting and the best of the others on
+all images, and scores them on the test split. Run it again to resume, or to widen the grid.
 """
 
 from dataclasses import replace
@@ -37,8 +37,9 @@ def main(
         raise UserError(f"no preset {preset!r}; choose from {', '.join(CONFIGS)}")
     config = CONFIGS[preset]
     config = replace(config, steps=steps or config.steps, cache_dir=str(workdir / "features"))
-    winner = best(sweep(config, data, workdir / "holdout", coord=coord, noobj=noobj, seeds=seeds))
-    for c, n in (PAPER, (winner.coord, winner.noobj)):
+    grid = sweep(config, data, workdir / "holdout", coord=coord, noobj=noobj, seeds=seeds)
+    rival = best([summary for summary in grid if (summary.coord, summary.noobj) != PAPER] or grid)
+    for c, n in (PAPER, (rival.coord, rival.noobj)):
         sweep(config, data, workdir / "test", coord=[c], noobj=[n], seeds=seeds, on_test=True)
 
 
