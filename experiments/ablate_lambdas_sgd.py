@@ -29,7 +29,7 @@ CONFIG = replace(
 def main(
     data: Path,
     workdir: Path,
-    weights: tuple[tuple[float, float], ...] = ((5, 0.5), (1, 1), (1, 0.1)),
+    weights: tuple[tuple[float, float], ...] = ((5, 0.5), (1, 1), (5, 0.1)),
     seeds: tuple[int, ...] = (0,),
     steps: int = CONFIG.steps,
 ) -> None:

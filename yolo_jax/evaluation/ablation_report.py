@@ -85,7 +85,7 @@ def _row(summary: Summary) -> dict[str, str]:
     difference = "paper" if (summary.coord, summary.noobj) == PAPER else ""
     if summary.difference is not None:
         mean, margin, pairs = summary.difference
-        difference = f"{100 * mean:+.1f}" + ("" if margin is None else f" ± {_percent(margin)}")
+        difference = f"{100 * mean:+z.1f}" + ("" if margin is None else f" ± {_percent(margin)}")
         difference += f" (n={pairs})" if pairs < len(summary.scored) else ""
     return {
         **{name: f"`{value}`".replace("|", r"\|") for name, value in summary.variant.items()},
