@@ -2,8 +2,9 @@
 
     python experiments/ablate_lambdas_sgd.py --data data --workdir runs/lambdas-sgd
 
-Adam, clipping and sigmoids all hide the instability that the paper chose its weights to avoid. This
-has Darknet's SGD, no clipping, and the paper's linear head, on a pretrained ResNet-18.
+Adam and clipping hide the instability that the paper chose its weights to avoid. This has Darknet's
+SGD and no clipping, on a pretrained ResNet-18. It runs the paper's linear head, where no sigmoid or
+batch norm damps the gradient, and the convolutional head, which learns in far fewer steps.
 """
 
 from dataclasses import replace
@@ -30,14 +31,15 @@ def main(
     data: Path,
     workdir: Path,
     weights: tuple[tuple[float, float], ...] = ((5, 0.5), (1, 1), (5, 0.1)),
+    heads: tuple[str, ...] = ("paper", "conv"),
     seeds: tuple[int, ...] = (0,),
     steps: int = CONFIG.steps,
 ) -> None:
     from yolo_jax.training.sweep import sweep
 
-    config = replace(CONFIG, steps=steps)
+    config, vary = replace(CONFIG, steps=steps), {"model.head": heads}
     for coord, noobj in weights:
-        sweep(config, data, workdir, coord=[coord], noobj=[noobj], seeds=seeds)
+        sweep(config, data, workdir, coord=[coord], noobj=[noobj], seeds=seeds, vary=vary)
 
 
 if __name__ == "__main__":

@@ -20,5 +20,5 @@ def test_the_ablation_confirms_its_best_setting_and_the_papers_on_test(data, tmp
 def test_the_sgd_ablation_runs_its_pairs_and_not_their_grid(data, tmp_path, monkeypatch):
     config = replace(ablate_lambdas_sgd.CONFIG, model=SMALL_MODEL, pretrained=None)
     monkeypatch.setattr(ablate_lambdas_sgd, "CONFIG", config)
-    ablate_lambdas_sgd.main(data, tmp_path, weights=(PAPER, (1, 1)), steps=2)
+    ablate_lambdas_sgd.main(data, tmp_path, weights=(PAPER, (1, 1)), heads=("conv",), steps=2)
     assert [(c.coord, c.noobj) for c in read_cells(SweepFolder(tmp_path))] == [(1, 1), PAPER]
