@@ -4,7 +4,7 @@
 
 Adam and clipping hide the instability that the paper chose its weights to avoid. This has Darknet's
 SGD and no clipping, on a pretrained ResNet-18. It runs the paper's linear head, where no sigmoid or
-batch norm damps the gradient, and the convolutional head, which learns in far fewer steps.
+batch norm damps the gradient, and the convolutional head.
 """
 
 from dataclasses import replace

@@ -22,7 +22,6 @@ from yolo_jax.data.images import stretch
 from yolo_jax.data.prefetch import load_ahead
 from yolo_jax.files import require_space, size_text
 from yolo_jax.models.yolo import Variables, Yolo, feature_shape
-from yolo_jax.weights.pretrained import weights_digest
 
 _log = logging.getLogger(__name__)
 
@@ -33,13 +32,13 @@ _LOG_EVERY = 1000  # views between lines, where there is no progress bar
 
 class FeatureCache:
     def __init__(
-        self, root: Path, model: Yolo, backbone: Variables, augment: AugmentConfig
+        self, root: Path, model: Yolo, backbone: Variables, digest: str, augment: AugmentConfig
     ) -> None:
         self._model, self._backbone = model, backbone
         self._filled: set[tuple[str, int]] = set()
         origin = {
             "backbone": model.config.backbone,
-            "weights": weights_digest(backbone),
+            "weights": digest,
             "image_size": model.config.image_size,
             "precision": np.dtype(model.dtype).name,
         }

@@ -68,13 +68,19 @@ class Trainer:
         self._cache = None
         if config.cache_views:
             root = local_path(config.cache_dir or default_cache_dir)
-            self._cache = FeatureCache(root, self._model, self._backbone, config.augment)
-            self._data["backbone"] = self._cache.store.origin["weights"]  # no checkpoint holds it
+            self._cache = FeatureCache(
+                root, self._model, self._backbone, self._digest, config.augment
+            )
+            self._data["backbone"] = self._digest  # no checkpoint holds it
 
     @cached_property
     def _backbone(self) -> Variables:
         source = self._config.pretrained
         return read_backbone(source, self._model) if source else {}
+
+    @cached_property
+    def _digest(self) -> str:
+        return weights_digest(self._backbone)
 
     @cached_property
     def scored(self) -> Split | None:
@@ -92,7 +98,7 @@ class Trainer:
     def conditions(self) -> dict[str, str | None]:
         """What decides a score, though equal configs may differ in it."""
         return {
-            "backbone": weights_digest(self._backbone) if self._backbone else None,
+            "backbone": self._digest if self._backbone else None,
             "precision": np.dtype(self._model.dtype).name,
             "scored": self.scored.describe()["fingerprint"] if self.scored else None,
         }
