@@ -11,17 +11,16 @@ import torch
 from torch import nn
 
 from yolo_jax.config import Grid
-from yolo_jax.models.stack import PAPER_BACKBONE, Convolution
+from yolo_jax.tables import BACKBONES, hidden_layers
 
 
 def network() -> nn.Sequential:
-    head = [Convolution(3, 1024, stride) for stride in (1, 2, 1, 1)]
     layers: list[nn.Module] = []
-    for row in [*PAPER_BACKBONE, *head]:
-        if isinstance(row, Convolution):
+    for row in [*BACKBONES["paper"], *hidden_layers("paper", 1024, 4)]:
+        if row.kind == "conv":
             conv = nn.LazyConv2d(row.features, row.size, row.stride, row.size // 2)
             layers += [conv, nn.LeakyReLU(0.1, inplace=True)]
-        else:
+        elif row.kind == "pool":
             layers.append(nn.MaxPool2d(2))
     dense = [nn.LazyLinear(4096), nn.LeakyReLU(0.1), nn.Dropout(0.5), nn.LazyLinear(Grid().outputs)]
     return nn.Sequential(*layers, nn.Flatten(), *dense)

@@ -13,6 +13,7 @@ from yolo_jax.config import Config, ModelConfig
 from yolo_jax.data.images import write_jpeg
 from yolo_jax.presets import PRESETS
 
+DARKNET = Path(__file__).parent / "vectors" / "darknet"
 SMALL_MODEL = ModelConfig("tiny", "conv", image_size=64, head_width=16, head_depth=1, dropout=0.1)
 SHORT_RUN = replace(
     PRESETS["tiny"], model=SMALL_MODEL, steps=6, batch_size=8, checkpoint_every=2, log_every=1
@@ -24,7 +25,7 @@ def short_run(**changes) -> Config:
 
 
 def darknet(name):
-    return dict(np.load(Path(__file__).parent / "vectors" / "darknet" / f"{name}.npz"))
+    return dict(np.load(DARKNET / f"{name}.npz"))
 
 
 def random_backbone_file(name, folder):
@@ -81,3 +82,15 @@ def write_tar(path, year, splits):
     with tarfile.open(path, "w") as tar:
         tar.add(devkit, "VOCdevkit")
     return path
+
+
+def write_class_folders(folder, splits):
+    """Noisy red, green and blue images. `splits` maps a subfolder to its number for each class."""
+    rng = np.random.default_rng(0)
+    for split, count in splits.items():
+        for channel, name in enumerate(("red", "green", "blue")):
+            for number in range(count):
+                pixels = rng.integers(0, 128, (*rng.integers(20, 60, 2), 3), np.uint8)
+                pixels[..., channel] += 127
+                write_jpeg(folder / split / name / f"{number}.JPEG", pixels)
+    return folder

@@ -49,3 +49,11 @@ def test_an_unfinished_run_says_so(tmp_path):
     (tmp_path / "config.json").write_text("{}")
     with pytest.raises(UserError, match="has not finished"):
         load(tmp_path)
+
+
+def test_best_label_gives_a_box_its_best_class_only(detector, finished_run, shapes):
+    path = shapes / "JPEGImages/test_0000.jpg"
+    every, best = (d(path, 0.0, 1.0) for d in (detector, load(finished_run, best_label=True)))
+    first = np.sort(np.unique(every.boxes, axis=0, return_index=True)[1])
+    assert 3 * len(best.labels) == len(every.labels)
+    np.testing.assert_array_equal(best.labels, every.labels[first])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from yolo_jax.config import Grid as Grid
     from yolo_jax.config import LossWeights as LossWeights
+    from yolo_jax.core.grid import activate as activate
     from yolo_jax.core.grid import decode as decode
     from yolo_jax.core.grid import split_output as split_output
     from yolo_jax.core.loss import yolo_loss as yolo_loss
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Grid": "config",
     "LossWeights": "config",
+    "activate": "core.grid",
     "decode": "core.grid",
     "split_output": "core.grid",
     "yolo_loss": "core.loss",

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from yolo_jax.errors import UserError
+from yolo_jax.tables import BACKBONES, Table, split_table
 
 Precision = Literal["auto", "float32", "bfloat16"]
 ConfidenceTarget = Literal["iou", "one"]
+Penalty = Literal["squared", "cross_entropy"]
+Anchors = tuple[tuple[float, float], ...]
+DarknetName = Literal["paper", "fast", "darknet", "darknet-tiny"]
 ResNetName = Literal["resnet18", "resnet34", "resnet50"]
 Dinov2Name = Literal["dinov2-small", "dinov2-base", "dinov2-large"]
 
@@ -19,6 +23,11 @@ NMS_THRESHOLD = 0.5
 EVALUATION_SCORE_THRESHOLD = 0.001
 DISPLAY_SCORE_THRESHOLD = 0.2
 SWEEP_HOLDOUT = 0.2
+VOC_CLASSES = (
+    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
+    "tvmonitor",
+)  # fmt: skip
 
 
 def _check_range(settings: object, names: str, least: float, below: float = math.inf) -> None:
@@ -43,14 +52,27 @@ class Grid:
     size: int = 7
     boxes: int = 2
     classes: int = 20
+    sqrt: bool = True
+    """Whether a box's width and height are given as their square roots."""
+    anchors: Anchors = ()
+    """A shape for each predictor, which then has its own object and its own classes."""
 
     def __post_init__(self) -> None:
         _check_range(self, "size boxes classes", 1)
+        if self.anchors and len(self.anchors) != self.boxes:
+            raise UserError(f"{len(self.anchors)} anchors need as many boxes, not {self.boxes}")
+        if not all(len(shape) == 2 and all(0 < x <= 1 for x in shape) for shape in self.anchors):
+            raise UserError(f"anchors are widths and heights in image fractions: {self.anchors}")
+
+    @property
+    def slots(self) -> int:
+        """The objects that a cell can hold, and so its number of class vectors."""
+        return len(self.anchors) or 1
 
     @property
     def outputs(self) -> int:
         """The length of Darknet's flat output."""
-        return self.size**2 * (self.classes + 5 * self.boxes)
+        return self.size**2 * (self.slots * self.classes + 5 * self.boxes)
 
 
 class LossWeights(NamedTuple):
@@ -76,6 +98,10 @@ class LossConfig:
     """The weight of the class term."""
     confidence_target: ConfidenceTarget = "iou"
     """What the responsible predictor's confidence should be."""
+    confidence: Penalty = "squared"
+    """The penalty on confidences. `cross_entropy` turns on the model's sigmoid."""
+    classes: Penalty = "squared"
+    """The penalty on class values. `cross_entropy` turns on the model's softmax."""
     min_size: float = 0.0
     """Ignore objects with a side under this share of the image."""
 
@@ -93,16 +119,25 @@ class LossConfig:
 class ModelConfig:
     """The architecture. The number of classes comes from the data."""
 
-    backbone: Literal["paper", "tiny", ResNetName, Dinov2Name] = "paper"
+    backbone: Literal[DarknetName, "vgg16", "tiny", ResNetName, Dinov2Name] = "paper"
     """`paper` is the first 20 convolutions of the paper's network."""
-    head: Literal["paper", "conv"] = "paper"
-    """`paper` is 4 convolutions and 2 dense layers; `conv` is fully convolutional."""
+    head: Literal[DarknetName, "conv"] = "paper"
+    """`conv` is fully convolutional. The others are their presets', and end in a dense layer."""
     image_size: int = 448
     """Images are stretched to a square with this side."""
     grid_size: int | None = None
     """S. None gives each position of the head's last feature map a cell."""
     boxes: int = 2
     """B, the predictors in a cell."""
+    anchors: Anchors = ()
+    """A width and a height for each of the B predictors, in image fractions. Objects then go to
+    predictors by shape, and each has its own classes, so a cell can hold B objects."""
+    sqrt: bool = True
+    """Predict the square roots of width and height, not the sizes themselves."""
+    softmax: bool = False
+    """Put a softmax on the class values. The `conv` head always has one."""
+    sigmoid: bool = False
+    """Put a sigmoid on the confidences. The `conv` head always has one."""
     head_width: int = 1024
     """Channels of the head's convolutions."""
     head_depth: int = 4
@@ -111,6 +146,8 @@ class ModelConfig:
     """The share of features dropped before the last layer."""
     frozen_stages: int = 0
     """Keep this many leading stages of the backbone as pretrained: 1 is the stem, 5 is all."""
+    layers: Table = ()
+    """A whole network from a Darknet cfg, in place of the backbone and the head."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -118,16 +155,48 @@ class ModelConfig:
         _check_range(self, "grid_size boxes head_width head_depth", 1)
         _check_range(self, "dropout", 0, 1)
         _check_range(self, "frozen_stages", 0, STAGES + 1)
-        if self.frozen_stages and not self.has_published_weights:
+        self.grid(size=1, classes=1)  # checks the anchors
+        if self.frozen_stages and self.backbone_table is not None:
             raise UserError(f"frozen_stages is for ResNets and DINOv2, not for {self.backbone}")
         if self.backbone in get_args(Dinov2Name) and self.image_size % DINOV2_PATCH:
             raise UserError(
                 f"image_size {self.image_size} is not a multiple of DINOv2's patch, {DINOV2_PATCH}"
             )
 
+    def grid(self, size: int, classes: int) -> Grid:
+        """For a head whose last feature map has `size` positions a side."""
+        return Grid(self.grid_size or size, self.boxes, classes, self.sqrt, self.anchors)
+
     @property
-    def has_published_weights(self) -> bool:
-        return self.backbone in get_args(ResNetName) + get_args(Dinov2Name)
+    def backbone_table(self) -> Table | None:
+        """None for a ResNet or a DINOv2."""
+        return split_table(self.layers)[0] if self.layers else BACKBONES.get(self.backbone)
+
+    @property
+    def is_published(self) -> bool:
+        """Whether the backbone is one of Hugging Face's, and so wants ImageNet's normalisation."""
+        return self.backbone not in (*get_args(DarknetName), "tiny")
+
+
+@dataclass(frozen=True)
+class ClassifierConfig:
+    """A backbone with average pooling and one dense layer, as the paper pretrains it."""
+
+    backbone: Literal[DarknetName, "tiny"] = "paper"
+    """`paper` is the first 20 convolutions of the paper's network."""
+    image_size: int = 224
+    """The side of the square that the network sees."""
+    dropout: float = 0.0
+    """The share of pooled features that is dropped."""
+
+    def __post_init__(self) -> None:
+        _check_choices(self)
+        _check_range(self, "image_size", 32)
+        _check_range(self, "dropout", 0, 1)
+
+    @property
+    def backbone_table(self) -> Table:
+        return BACKBONES[self.backbone]
 
 
 @dataclass(frozen=True)
@@ -142,11 +211,14 @@ class OptimizerConfig:
     """SGD's momentum, or Adam's beta 1."""
     weight_decay: float = 0.05
     """Applied to kernels only."""
-    schedule: Literal["darknet", "cosine"] = "cosine"
-    """`darknet` warms up in three stairs and drops tenfold at 1/2 and 3/4 of the steps;
-    `cosine` warms up linearly and falls to zero."""
+    schedule: Literal["darknet", "paper", "cosine"] = "cosine"
+    """`darknet` warms up in stairs and drops tenfold at 1/2 and 3/4 of the steps; `paper` rises
+    linearly from a tenth and drops tenfold after 75 and 105 parts in 135; `cosine` rises linearly
+    and falls to zero."""
     warmup_steps: int = 200
     """The length of the warm-up, whatever the number of steps."""
+    warmup_stairs: tuple[float, ...] = (0.1, 0.25, 0.5)
+    """The shares of the peak rate in the `darknet` warm-up, each for an equal part of it."""
     clip_norm: float | None = 10.0
     """Limit the gradient's global norm to this."""
 
@@ -155,6 +227,8 @@ class OptimizerConfig:
         _check_range(self, "learning_rate weight_decay warmup_steps", 0)
         _check_range(self, "momentum", 0, 1)
         _check_range(self, "clip_norm", 1e-9)
+        if not all(0 < share <= 1 for share in self.warmup_stairs):
+            raise UserError(f"warmup_stairs must be above 0 and at most 1: {self.warmup_stairs}")
 
 
 @dataclass(frozen=True)
@@ -163,35 +237,33 @@ class AugmentConfig:
 
     jitter: float = 0.2
     """Move each edge of the image by up to this share of its size."""
+    fill: Literal["black", "edge"] = "black"
+    """What lies beyond the image: black, as in Darknet of 2015, or its edge pixels repeated."""
     flip: bool = True
     """Mirror half of the images."""
     saturation: float = 1.5
     """Multiply or divide the saturation by up to this."""
     exposure: float = 1.5
     """Multiply or divide the brightness by up to this."""
+    hue: float = 0.0
+    """Turn the hue by up to this share of the colour circle, either way."""
 
     def __post_init__(self) -> None:
+        _check_choices(self)
         _check_range(self, "jitter", 0, 0.5)
+        _check_range(self, "hue", 0, 1)
         _check_range(self, "saturation exposure", 1)
 
 
-@dataclass(frozen=True)
-class Config:
-    """A training run."""
+@dataclass(frozen=True, kw_only=True)
+class RunConfig:
+    """What detection and pretraining have in common."""
 
-    model: ModelConfig = ModelConfig()
-    loss: LossConfig = LossConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
-    augment: AugmentConfig = AugmentConfig()
-    pretrained: str | None = None
-    """The backbone's first weights: a model on Hugging Face, or its .safetensors file."""
-    cache_views: int = 0
-    """Run a wholly frozen backbone once on this many views of each image, and train the head on
-    the stored features. The first view is the plain image. 0 runs the backbone at every step."""
-    cache_dir: str | None = None
-    """Where those features go. Runs may share it. None is `features` in the work folder."""
     steps: int = 40_000
     """The number of updates. The rate's decay scales to it."""
+    epochs: float | None = None
+    """Passes over the training images, in place of `steps`."""
     batch_size: int = 64
     """Images an update, over all devices."""
     accumulate: int = 1
@@ -199,15 +271,15 @@ class Config:
     seed: int = 0
     """Decides the initial weights, the order of the images, augmentation and dropout."""
     holdout: float = 0.0
-    """Withhold this share of the training images, and score on them instead of the test split."""
+    """Withhold this share of the training images, and score on them and on nothing else."""
     limit: int | None = None
-    """Train on only this many images, the first by id."""
+    """Train on only this many images, always the same ones."""
     precision: Precision = "auto"
     """The network's arithmetic. `auto` is bfloat16 on TPUs and recent GPUs, else float32."""
     checkpoint_every: int = 1000
     """Steps between checkpoints. 0 saves only the last step."""
     eval_every: int = 1000
-    """Steps between scores on the withheld images. 0 turns off all scoring, the final one too."""
+    """Steps between scores on withheld images. 0 turns off all scoring, the final one too."""
     log_every: int = 20
     """Steps between lines of metrics.jsonl."""
     workers: int | None = None
@@ -216,11 +288,42 @@ class Config:
     def __post_init__(self) -> None:
         _check_choices(self)
         _check_range(self, "steps batch_size accumulate limit log_every", 1)
-        _check_range(self, "cache_views checkpoint_every eval_every workers", 0)
+        _check_range(self, "checkpoint_every eval_every workers", 0)
+        _check_range(self, "epochs", 1e-9)
         _check_range(self, "seed", 0, 2**32)
         _check_range(self, "holdout", 0, 1)
-        if self.pretrained and not self.model.has_published_weights:
-            raise UserError(f"pretrained is for ResNets and DINOv2, not for {self.model.backbone}")
+
+    def on_images(self, count: int) -> Self:
+        """With the `steps` that `epochs` comes to on this many training images."""
+        steps = math.ceil(self.epochs * count / self.batch_size) if self.epochs else self.steps
+        return replace(self, steps=steps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(RunConfig):
+    """A run that trains a detector."""
+
+    model: ModelConfig = ModelConfig()
+    loss: LossConfig = LossConfig()
+    augment: AugmentConfig = AugmentConfig()
+    pretrained: str | None = None
+    """The backbone's first weights: a model on Hugging Face or its .safetensors file, a run of
+    `pretrain` or `train`, or a Darknet .weights file."""
+    cfg: str | None = None
+    """The Darknet cfg of `pretrained`. A file with just the backbone needs none."""
+    cache_views: int = 0
+    """Run a wholly frozen backbone once on this many views of each image, and train the head on
+    the stored features. The first view is the plain image. 0 runs the backbone at every step."""
+    cache_dir: str | None = None
+    """Where those features go. Runs may share it. None is `features` in the work folder."""
+    train_on_test: bool = False
+    """Train on the test split too, as the paper does for VOC2012. It is then not scored."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_range(self, "cache_views", 0)
+        if self.cfg and not self.pretrained:
+            raise UserError("cfg describes the file of pretrained weights, and none is given")
         if self.cache_views and self.model.frozen_stages < STAGES:
             raise UserError(
                 f"cache_views needs a wholly frozen backbone: set frozen_stages to {STAGES}, "
@@ -228,6 +331,30 @@ class Config:
             )
         if self.model.frozen_stages and not self.pretrained:
             raise UserError("frozen_stages needs pretrained weights to keep")
+
+    @property
+    def architecture(self) -> ModelConfig:
+        """The model, with the activations that the loss needs."""
+        return replace(
+            self.model,
+            softmax=self.model.softmax or self.loss.classes == "cross_entropy",
+            sigmoid=self.model.sigmoid or self.loss.confidence == "cross_entropy",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainConfig(RunConfig):
+    """A run that trains a classifier, for the sake of its backbone."""
+
+    model: ClassifierConfig = ClassifierConfig()
+    margin: float = 0.125
+    """Cut this share off the width and the height: at random to train, and evenly to score."""
+    flip: bool = True
+    """Mirror half of the training images."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_range(self, "margin", 0, 1)
 
 
 # These settings leave the trained weights as they are, so they may change when a run resumes.

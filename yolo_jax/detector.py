@@ -1,26 +1,29 @@
 """From a model file to detections."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
-from yolo_jax.batching import map_batches, replicate, spread
+from yolo_jax.batching import Tag, map_batches, replicate, spread
 from yolo_jax.config import DISPLAY_SCORE_THRESHOLD, NMS_THRESHOLD, Precision
-from yolo_jax.core.grid import Predictions, decode, join_output
+from yolo_jax.core.grid import Predictions, best_label_only, decode, join_output
 from yolo_jax.core.nms import nms
-from yolo_jax.data.images import Image, read_image, stretch
+from yolo_jax.data.images import Image, read_image, stretch, stretch_as_darknet
 from yolo_jax.errors import UserError
 from yolo_jax.files import PathLike, local_path
 from yolo_jax.models.yolo import Variables, Yolo, compute_dtype
 from yolo_jax.run_folder import model_path
+from yolo_jax.weights.darknet import read_darknet
 from yolo_jax.weights.model_file import TrainedModel, read_model
 
 Size = tuple[int, ...]  # an image's width and height
+# An image at the network's size, or its cached features, and the size that it had.
+Fitted = tuple[np.ndarray, Size]
 
 
 class Detections(NamedTuple):
@@ -32,13 +35,22 @@ class Detections(NamedTuple):
     labels: Int[np.ndarray, "D"]
     """Indices into the detector's `classes`."""
 
+    def record(self, classes: Sequence[str]) -> dict[str, Any]:
+        """For JSON, with the labels as names."""
+        names = [classes[label] for label in self.labels]
+        return {"boxes": self.boxes.tolist(), "scores": self.scores.tolist(), "labels": names}
+
 
 class Detector:
     """A trained network with decoding and NMS. A batch is spread over the local devices."""
 
-    def __init__(self, model: TrainedModel, precision: Precision = "float32") -> None:
+    def __init__(
+        self, model: TrainedModel, precision: Precision = "float32", best_label: bool = False
+    ) -> None:
         self.classes, self.training = model.classes, model.training
+        self.architecture, self.best_label = model.architecture, best_label
         self.image_size = model.architecture.image_size
+        self._stretch = stretch_as_darknet if model.architecture.layers else stretch
         dtype = compute_dtype(precision, jax.local_devices()[0])
         self._network = Yolo(model.architecture, len(model.classes), dtype)
         self._variables = replicate(model.variables)
@@ -59,21 +71,28 @@ class Detector:
         iou_threshold: float = NMS_THRESHOLD,
     ) -> Iterator[Detections]:
         """Detects in each image in turn, in batches, with one compilation and constant memory."""
-        return self.stream_fitted(map(self.fit, images), score_threshold, iou_threshold)
+        inputs = ((self.fit(image), None) for image in images)
+        return (found for found, _ in self.stream_fitted(inputs, score_threshold, iou_threshold))
 
     def stream_fitted(
-        self,
-        inputs: Iterable[tuple[np.ndarray, Size]],
-        score_threshold: float,
-        iou_threshold: float,
-    ) -> Iterator[Detections]:
-        """As `stream`, on what `fit` returns. The backbone's features may replace the pixels."""
-        if not (score_threshold >= 0 and 0 <= iou_threshold <= 1):
-            raise UserError("score_threshold must be at least 0, and iou_threshold from 0 to 1")
-        thresholds = np.float32(iou_threshold), np.float32(score_threshold)
-        detect = partial(_detect, self._network, self._variables, *thresholds)
-        found = map_batches(detect, inputs)
-        return (_survivors(boxes, scores, size) for (boxes, scores), size in found)
+        self, inputs: Iterable[tuple[Fitted, Tag]], score_threshold: float, iou_threshold: float
+    ) -> Iterator[tuple[Detections, Tag]]:
+        """As `stream`, on what `fit` returns. Each input's tag comes out with its detections."""
+        thresholds = _thresholds(iou_threshold, score_threshold)
+        detect = partial(_detect, self._network, self.best_label, self._variables, *thresholds)
+        found = map_batches(detect, ((array, (size, tag)) for (array, size), tag in inputs))
+        return ((_survivors(boxes, scores, size), tag) for (boxes, scores), (size, tag) in found)
+
+    def predictions(self, inputs: Iterable[Fitted]) -> Iterator[tuple[Predictions, Size]]:
+        """The head's outputs for what `fit` returns. `select` makes detections of them."""
+        return map_batches(partial(_predict, self._network, self._variables), inputs)
+
+    def select(
+        self, predictions: Predictions, size: Size, score_threshold: float, iou_threshold: float
+    ) -> Detections:
+        thresholds = _thresholds(iou_threshold, score_threshold)
+        boxes, scores = jax.device_get(_select(self.best_label, *thresholds, predictions))
+        return _survivors(boxes, scores, size)
 
     def raw(self, images: UInt8[np.ndarray, "N H W 3"]) -> Float[np.ndarray, "N outputs"]:
         """The network's output for images at its own size, in Darknet's three blocks."""
@@ -85,7 +104,7 @@ class Detector:
         predictions = _predict(self._network, self._variables, spread(images, len(images)))
         return np.asarray(join_output(predictions))[: len(images)]
 
-    def fit(self, image: PathLike | Image) -> tuple[Image, Size]:
+    def fit(self, image: PathLike | Image) -> Fitted:
         """The image at the network's size, and its own width and height."""
         is_path = isinstance(image, str | os.PathLike)
         array = read_image(local_path(cast(PathLike, image))) if is_path else np.asarray(image)
@@ -93,32 +112,65 @@ class Detector:
             raise UserError(
                 f"an image must be uint8 RGB [H, W, 3], not {array.dtype} {list(array.shape)}"
             )
-        return stretch(array, self.image_size), (array.shape[1], array.shape[0])
+        return self._stretch(array, self.image_size), (array.shape[1], array.shape[0])
 
 
-def load(path: PathLike, precision: Precision = "float32") -> Detector:
-    """The detector in a model file, or in a finished run's folder."""
-    return Detector(read_model(model_path(path)), precision)
+def load(
+    path: PathLike,
+    precision: Precision = "float32",
+    *,
+    cfg: PathLike | None = None,
+    best_label: bool = False,
+) -> Detector:
+    """The detector in a model file, a finished run's folder, or Darknet's weights with their `cfg`.
+
+    With `best_label`, a box is reported under its best class only.
+    """
+    return Detector(read_detector(path, cfg), precision, best_label)
+
+
+def read_detector(path: PathLike, cfg: PathLike | None = None) -> TrainedModel:
+    file = model_path(path)
+    if cfg is not None and file.suffix == ".safetensors":
+        raise UserError(f"--cfg is for Darknet's .weights files; {file} describes itself")
+    if cfg is None and file.suffix == ".weights":
+        raise UserError(f"{file} needs the Darknet cfg that describes it: give --cfg")
+    return read_model(file) if cfg is None else read_darknet(file, local_path(cfg))
+
+
+def _thresholds(iou_threshold: float, score_threshold: float) -> tuple[np.float32, np.float32]:
+    if not (score_threshold >= 0 and 0 <= iou_threshold <= 1):
+        raise UserError("score_threshold must be at least 0, and iou_threshold from 0 to 1")
+    return np.float32(iou_threshold), np.float32(score_threshold)
 
 
 @partial(jax.jit, static_argnames="network")
 def _predict(network: Yolo, variables: Variables, inputs: Array) -> Predictions:
-    """On uint8 images, or on their floating-point features."""
-    if inputs.dtype == np.uint8:
-        return cast(Predictions, network.apply(variables, inputs / 255))
-    return cast(Predictions, network.apply(variables, inputs, method="from_features"))
+    """On pixels from 0 to 255, or on the float16 features of a cache."""
+    if inputs.dtype == np.float16:
+        return cast(Predictions, network.apply(variables, inputs, method="from_features"))
+    return cast(Predictions, network.apply(variables, inputs / 255))
 
 
-@partial(jax.jit, static_argnames="network")
+@partial(jax.jit, static_argnames="best_label")
+def _select(
+    best_label: bool, iou_threshold: Array, score_threshold: Array, predictions: Predictions
+) -> tuple[Float[Array, "*N K 4"], Float[Array, "*N K C"]]:
+    boxes, scores = decode(predictions)
+    scores = best_label_only(scores) if best_label else scores
+    return boxes, nms(boxes, scores, iou_threshold, score_threshold)
+
+
+@partial(jax.jit, static_argnames=("network", "best_label"))
 def _detect(
     network: Yolo,
+    best_label: bool,
     variables: Variables,
     iou_threshold: Float[Array, ""],
     score_threshold: Float[Array, ""],
     inputs: Array,
 ) -> tuple[Float[Array, "N K 4"], Float[Array, "N K C"]]:
-    boxes, scores = decode(_predict(network, variables, inputs))
-    return boxes, nms(boxes, scores, iou_threshold, score_threshold)
+    return _select(best_label, iou_threshold, score_threshold, _predict(network, variables, inputs))
 
 
 def _survivors(

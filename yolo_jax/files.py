@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,10 @@ def local_path(path: PathLike) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
     """Yields a scratch path that becomes `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".incomplete.{uuid.uuid4().hex}")  # runs may share a folder
+    scratch = path.with_name(f".incomplete.{uuid.uuid4().hex}{suffix}")  # runs may share a folder
     try:
         yield scratch
         scratch.replace(path)
@@ -77,8 +77,26 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    """Those that are not blank, without the space around them."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is damaged: {error}") from error
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """At any depth, in order of name. Hidden files and folders are passed over."""
+    found = (path for path in folder.rglob("[!.]*") if path.suffix.lower() in suffixes)
+    return sorted(p for p in found if not any(n[0] == "." for n in p.relative_to(folder).parts))

@@ -1,13 +1,19 @@
 """Named configs. Change one with `dataclasses.replace`, or with flags."""
 
+from dataclasses import replace
+
 from yolo_jax.config import (
     DARKNET_MIN_SIZE,
     STAGES,
+    AugmentConfig,
+    ClassifierConfig,
     Config,
+    DarknetName,
     Dinov2Name,
     LossConfig,
     ModelConfig,
     OptimizerConfig,
+    PretrainConfig,
     ResNetName,
 )
 
@@ -38,20 +44,53 @@ def _dinov2(backbone: Dinov2Name) -> Config:
     )
 
 
+def _darknet_sgd(peak: float, warmup_steps: int, *stairs: float) -> OptimizerConfig:
+    """From a cfg's own peak rate, and its decay of 5e-4.
+
+    Darknet descends on half of the paper's loss. On the whole loss, half the rate and twice the
+    decay take exactly the same steps.
+    """
+    return OptimizerConfig(
+        name="sgd",
+        learning_rate=peak / 2,
+        weight_decay=2 * 5e-4,
+        schedule="darknet",
+        warmup_steps=warmup_steps,
+        warmup_stairs=stairs,
+        clip_norm=None,
+    )
+
+
+_PAPER = Config(
+    model=ModelConfig(grid_size=7),
+    loss=LossConfig(min_size=DARKNET_MIN_SIZE),
+    optimizer=_darknet_sgd(1e-2, 600, 0.1, 0.25, 0.5),
+)
+
 PRESETS = {
-    "paper": Config(
-        model=ModelConfig(grid_size=7),
-        loss=LossConfig(min_size=DARKNET_MIN_SIZE),
-        # Darknet descends on half of the paper's loss, at rate 1e-2 with decay 5e-4. On the whole
-        # loss, half the rate and twice the decay take exactly the same steps.
-        optimizer=OptimizerConfig(
-            name="sgd",
-            learning_rate=5e-3,
-            weight_decay=1e-3,
-            schedule="darknet",
-            warmup_steps=600,
-            clip_norm=None,
+    "paper": _PAPER,
+    "fast": replace(
+        _PAPER,
+        model=ModelConfig("fast", "fast", grid_size=7, head_depth=2),
+        optimizer=_darknet_sgd(1e-2, 80, 0.01, 0.05, 0.25, 0.5),
+    ),
+    # Neither the paper nor Darknet has this network's head or schedule. We assume YOLO's own.
+    "vgg16": replace(
+        _PAPER, model=ModelConfig("vgg16", grid_size=7), pretrained="timm/vgg16.tv_in1k"
+    ),
+    "darknet": replace(
+        _PAPER,
+        model=ModelConfig("darknet", "darknet", grid_size=7, boxes=3),
+        augment=AugmentConfig(fill="edge", hue=0.1),
+        optimizer=_darknet_sgd(5e-3, 600, 0.1, 0.25, 0.5),
+    ),
+    "darknet-tiny": replace(
+        _PAPER,
+        model=ModelConfig(
+            "darknet-tiny", "darknet-tiny", grid_size=7, head_width=256, head_depth=1, dropout=0.0
         ),
+        augment=AugmentConfig(fill="edge", saturation=1 / 0.75, exposure=1 / 0.75, hue=0.1),
+        optimizer=_darknet_sgd(1e-2, 800, 0.05, 0.125, 0.25, 0.5),
     ),
     "resnet18": _resnet("resnet18"),
     "resnet34": _resnet("resnet34"),
@@ -64,6 +103,44 @@ PRESETS = {
             backbone="tiny", head="conv", image_size=112, head_width=64, head_depth=2, dropout=0.0
         ),
         optimizer=OptimizerConfig(learning_rate=5e-3, warmup_steps=30),
+        steps=600,
+        batch_size=32,
+        checkpoint_every=200,
+        eval_every=200,
+    ),
+}
+
+
+def on_the_papers_schedule(config: Config) -> Config:
+    """The 135 epochs of the paper's text, in place of Darknet's 40,000 steps.
+
+    The text has one warm-up for all networks, and does not give its length. This is yolo.cfg's.
+    """
+    optimizer = replace(config.optimizer, schedule="paper", warmup_steps=600)
+    return replace(config, optimizer=optimizer, epochs=135.0)
+
+
+def _classifier(backbone: DarknetName, rate: float, steps: int, dropout: float) -> PretrainConfig:
+    """The paper gives no settings. The batch, momentum, decay and dropout are Darknet's."""
+    return PretrainConfig(
+        model=ClassifierConfig(backbone, dropout=dropout),
+        optimizer=OptimizerConfig("sgd", rate, weight_decay=5e-4, warmup_steps=1000),
+        steps=steps,
+        batch_size=128,
+        checkpoint_every=5000,
+        eval_every=10_000,
+        log_every=100,
+    )
+
+
+PRETRAIN_PRESETS = {
+    "paper": _classifier("paper", rate=0.01, steps=500_000, dropout=0.0),
+    "fast": _classifier("fast", rate=0.01, steps=800_000, dropout=0.5),
+    "darknet": _classifier("darknet", rate=0.1, steps=1_600_000, dropout=0.0),
+    "darknet-tiny": _classifier("darknet-tiny", rate=0.1, steps=800_000, dropout=0.0),
+    "tiny": PretrainConfig(
+        model=ClassifierConfig("tiny", image_size=64),
+        optimizer=PRESETS["tiny"].optimizer,
         steps=600,
         batch_size=32,
         checkpoint_every=200,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from yolo_jax.config import BOOKKEEPING_FIELDS, Config, flatten
+from yolo_jax.config import BOOKKEEPING_FIELDS, RunConfig, flatten
 from yolo_jax.errors import UserError, listing
 from yolo_jax.files import PathLike, local_path, read_json, write_json
 
@@ -29,12 +29,12 @@ class RunFolder:
         """A checkpoint that is whole has its step, and nothing else, for a name."""
         return self.model.exists() or any(p.name.isdigit() for p in self.checkpoints.glob("*"))
 
-    def check(self, config: Config, data: Mapping[str, Any]) -> None:
+    def check(self, config: RunConfig, data: Mapping[str, Any]) -> None:
         """Refuses a folder that holds anything but this run."""
         outputs = (self.metrics, self.checkpoints, self.model, self.evaluation)
         check_record(self.config, config_record(config, data, FORMAT_VERSION), outputs, "run")
 
-    def claim(self, config: Config, data: Mapping[str, Any]) -> None:
+    def claim(self, config: RunConfig, data: Mapping[str, Any]) -> None:
         """Makes the folder this run's."""
         self.check(config, data)
         write_json(self.config, config_record(config, data, FORMAT_VERSION))
@@ -62,8 +62,9 @@ def model_path(path: PathLike) -> Path:
     raise UserError(f"{run.path} is neither a model file nor a run folder")
 
 
-def config_record(config: Config, data: Mapping[str, Any], version: int) -> dict[str, Any]:
-    return {"format_version": version, **dataclasses.asdict(config), "data": dict(data)}
+def config_record(config: RunConfig, data: Mapping[str, Any], version: int) -> dict[str, Any]:
+    record = {"format_version": version, **dataclasses.asdict(config), "data": dict(data)}
+    return dict(json.loads(json.dumps(record)))  # as it is read back, with lists for tuples
 
 
 def check_record(path: Path, record: dict[str, Any], outputs: Iterable[Path], kind: str) -> None:

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.samples import snapshot
+from tests.samples import DARKNET, snapshot
 from yolo_jax import load
 from yolo_jax.cli.main import dispatch, run
 from yolo_jax.data.images import read_image
@@ -50,7 +50,19 @@ def test_the_demo_learns_to_find_unseen_shapes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["", "demo", "prepare", "train", "train tiny", "sweep", "evaluate", "detect"]
+    "line",
+    [
+        "",
+        "demo",
+        "prepare",
+        "train",
+        "train tiny",
+        "pretrain",
+        "sweep",
+        "evaluate",
+        "detect",
+        "export",
+    ],
 )
 def test_help(command, line):
     status, output = command(f"{line} --help")
@@ -91,6 +103,15 @@ def test_the_same_flags_resume_a_run(command):
         ("detect run nowhere.jpg --out new", "nowhere.jpg does not exist"),
         ("detect run run/config.json --out new", "config.json is not a readable image"),
         ("detect photos/a.jpg photos --out new", "is not a model file"),
+        ("detect run --out new", "or --camera"),
+        ("detect run photos --cfg x.cfg --out new", "describes itself"),
+        ("export run --format darknet --out new.weights", "cannot run"),
+        ("train tiny --data data --workdir new --model.anchors .1 .2", "1 anchors need as many"),
+        ("train tiny --data data --workdir new --pretrained a.weights", "a.weights is neither"),
+        ("train paper --data data --workdir new --pretrained run", "where the backbone has"),
+        ("train resnet18 --data data --workdir new --pretrained run", "has a tiny backbone"),
+        ("pretrain resnet18 --data data --workdir new", "one of paper, fast"),
+        ("pretrain tiny --data photos --workdir new", "two or more folders"),
     ],
 )
 def test_a_mistake_gets_a_short_message_and_writes_nothing(command, tmp_path, line, cause):
@@ -156,3 +177,18 @@ def test_detect_draws_beside_the_photos_and_names_a_broken_one(command, tmp_path
             read_image, [tmp_path / "photos" / entry["picture"], tmp_path / entry["image"]]
         )
         assert np.abs(drawn.astype(int) - photo).mean() > 5
+
+
+def test_a_darknet_model_is_exported_explained_and_run(command, tmp_path):
+    shutil.copytree(DARKNET, "in")
+    assert (
+        command("export in/net.weights --cfg in/net.cfg --format darknet --out a.weights")[0] == 0
+    )
+    assert "give --cfg" in command("detect a.weights photos --out photos")[1]
+    line = "detect a.weights photos/more --cfg a.cfg --out photos/more --explain --best-label"
+    assert [command(line)[0] for _ in range(2)] == [0, 0]
+    (entry,) = read_json(tmp_path / "photos/more/detections.json")
+    found = load("in/net.weights", cfg="in/net.cfg", best_label=True)(entry["image"])
+    assert len(entry["scores"]) > 5
+    np.testing.assert_allclose(entry["scores"], found.scores, atol=1e-5)
+    assert read_image(tmp_path / "photos/more/a.explained.png").shape[1] == 1200

@@ -34,3 +34,9 @@ def test_join_undoes_split_also_under_vmap():
 def test_a_wrong_length_is_named():
     with pytest.raises(ValueError, match="1470 outputs an image, not 1715"):
         split_output(np.zeros((1, 1715)), Grid())
+
+
+def test_a_negative_plain_size_gives_an_empty_box_not_an_inverted_one():
+    flat = np.float32([1, 1, 0.5, 0.5, -0.2, 0.4])
+    boxes, _ = decode(split_output(flat, Grid(1, 1, 1, sqrt=False)))
+    np.testing.assert_allclose(boxes, [[0.5, 0.3, 0.5, 0.7]], atol=1e-6)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.samples import corners, darknet
-from yolo_jax import Grid, LossWeights, encode_targets, split_output, yolo_loss
+from yolo_jax import Grid, LossWeights, activate, encode_targets, split_output, yolo_loss
 from yolo_jax.core.loss import responsible_predictors
 
 
@@ -72,3 +72,29 @@ def test_an_unknown_confidence_target_is_refused():
     vectors, grid, targets = darknet_case(2)
     with pytest.raises((ValueError, TypeError), match="confidence_target"):
         total(vectors["pred"], targets, grid, LossWeights(), "IoU")
+
+
+def test_cross_entropy_of_a_worked_example_and_of_saturated_logits():
+    grid = Grid(1, 2, 2)
+    targets = encode_targets(jnp.array([[[0.0, 0, 1, 1]]]), jnp.array([[0]]), grid)
+
+    def loss(logits):
+        flat = jnp.concatenate([logits, jnp.array([0.0, 0, 0.1, 0.1, 0.5, 0.5, 0.5, 0.5])])
+        options = LossWeights(), "one", "cross_entropy", "cross_entropy"
+        return yolo_loss(activate(split_output(flat[None], grid)), targets, *options)
+
+    worked = loss(jnp.log(jnp.array([1, 3, 1 / 4, 1])))  # classes 1/4, 3/4; confidences 1/5, 1/2
+    np.testing.assert_allclose(worked[3:], -np.log([1 / 2, 4 / 5, 1 / 4]), rtol=1e-5)
+    gradient = jax.grad(lambda logits: loss(logits).total)(jnp.array([-200.0, 200, 200, -200]))
+    np.testing.assert_allclose(gradient, [-1, 1, 0.5, -1])
+    with pytest.raises(ValueError, match="needs logits"):
+        total(jnp.zeros((1, 12)), targets, grid, LossWeights(), "iou", "cross_entropy")
+
+
+def test_with_anchors_each_slot_answers_for_its_own_object_in_plain_sizes():
+    grid = Grid(1, 2, 2, sqrt=False, anchors=((0.2, 0.6), (0.6, 0.2)))
+    boxes = jnp.array([[[0.2, 0.4, 0.8, 0.6], [0.4, 0.2, 0.6, 0.8]]])
+    targets = encode_targets(boxes, jnp.array([[0, 1]]), grid)
+    flat = jnp.array([[0, 1, 0.5, 0, 1, 1, 0.5, 0.5, 0.2, 0.6, 0.5, 0.5, 0.3, 0.2]])
+    loss = yolo_loss(split_output(flat, grid), targets)
+    np.testing.assert_allclose(loss[1:], [0, 0.3**2, 0.5**2, 0, 0.5**2], atol=1e-6)

@@ -47,8 +47,36 @@ def test_centres_on_the_border_stay_on_the_grid():
 
 
 @settings(deadline=None, derandomize=True, database=None)
-@given(st.tuples(*[st.floats(0, 1)] * 2, *[st.floats(0.01, 1)] * 2), st.sampled_from([1, 7, 14]))
-def test_decoding_a_target_gives_its_box_back(centred, size):
+@given(
+    st.tuples(*[st.floats(0, 1)] * 2, *[st.floats(0.01, 1)] * 2),
+    st.sampled_from([Grid(1, 1), Grid(7, 1), Grid(14, 1, sqrt=False)]),
+)
+def test_decoding_a_target_gives_its_box_back(centred, grid):
     box = corners(np.array([centred]))
-    targets = encode(box, [0], size)
-    np.testing.assert_allclose(image_boxes(targets.boxes)[targets.present], box, atol=1e-6)
+    targets = encode_targets(np.float32(box), np.int32([0]), grid)
+    np.testing.assert_allclose(image_boxes(targets.boxes, grid)[targets.present], box, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "slots"),
+    [
+        ([], [-1, -1]),
+        ([(0.5, 0.1)], [-1, 0]),
+        ([(0.5, 0.1), (0.1, 0.5)], [1, 0]),
+        ([(0.2, 0.5), (0.1, 0.5)], [1, 0]),  # both are tall, and the worse fit takes what is left
+        ([(0.3, 0.3), (0.5, 0.1), (0.1, 0.5)], [2, 1]),
+    ],
+)
+def test_anchors_share_a_cell_out_by_shape(shapes, slots):
+    boxes = corners(np.float32([(0.7, 0.3, *shape) for shape in shapes]).reshape(-1, 4))
+    grid = Grid(2, 2, 3, anchors=((0.1, 0.5), (0.5, 0.1)))
+    targets = encode_targets(boxes, np.arange(len(boxes)), grid)
+    np.testing.assert_array_equal(targets.labels[0, 1], slots)
+    decoded = image_boxes(targets.boxes, grid)[targets.present]
+    np.testing.assert_allclose(decoded, boxes[[slot for slot in slots if slot >= 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize("anchors", [((0.1, 0.1),), ((30, 60), (60, 30))])
+def test_too_few_anchors_and_those_in_pixels_are_refused(anchors):
+    with pytest.raises(ValueError, match="anchors"):
+        Grid(anchors=anchors)

@@ -1,8 +1,11 @@
+import math
+
 import numpy as np
 import PIL.Image
 import pytest
 
-from yolo_jax.data.images import read_image
+from tests.samples import darknet
+from yolo_jax.data.images import read_image, stretch_as_darknet
 from yolo_jax.errors import UserError
 
 
@@ -27,3 +30,13 @@ def test_an_unreadable_file_is_named(tmp_path, content):
     (tmp_path / "a.jpg").write_bytes(content)
     with pytest.raises(UserError, match=r"a\.jpg is not a readable image"):
         read_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("case", [0, 1])
+def test_darknets_resize(case):
+    image, expected = (darknet("resize")[f"{kind}_{case}"] for kind in ("in", "out"))
+    # Ours makes squares. This one has all of Darknet's points among its own.
+    side = math.lcm(len(expected) - 1, expected.shape[1] - 1)
+    square = stretch_as_darknet(image, side + 1)
+    grid = square[:: side // (len(expected) - 1), :: side // (expected.shape[1] - 1)]
+    np.testing.assert_allclose(grid, expected, atol=1e-5)

@@ -10,9 +10,8 @@ from flax.traverse_util import flatten_dict
 
 from tests.samples import SMALL_MODEL
 from yolo_jax import Grid
-from yolo_jax.config import AugmentConfig, LossConfig, LossWeights, ModelConfig
+from yolo_jax.config import AugmentConfig, Config, LossConfig, LossWeights, ModelConfig
 from yolo_jax.core.grid import join_output
-from yolo_jax.errors import UserError
 from yolo_jax.models.layers import Training
 from yolo_jax.models.yolo import Yolo, compute_dtype, initial_variables, variable_shapes
 from yolo_jax.presets import PRESETS
@@ -41,7 +40,15 @@ def test_the_paper_network_has_the_papers_layers_and_parameters():
 
 
 @pytest.mark.parametrize(
-    ("preset", "size"), [("paper", 7), ("resnet18", 14), ("dinov2", 14), ("tiny", 7)]
+    ("preset", "values"),
+    [("fast", 45_089_374), ("darknet", 197_328_243), ("darknet-tiny", 27_099_950)],
+)
+def test_a_preset_has_as_many_values_as_darknets_file(preset, values):
+    assert count(variable_shapes(Yolo(PRESETS[preset].model, 20))) == values
+
+
+@pytest.mark.parametrize(
+    ("preset", "size"), [("vgg16", 7), ("paper", 7), ("resnet18", 14), ("dinov2", 14), ("tiny", 7)]
 )
 def test_a_preset_predicts_on_its_grid(preset, size):
     assert output_grid(PRESETS[preset].model) == Grid(size, 2, 20)
@@ -56,10 +63,23 @@ def test_dinov2_has_the_published_parameters_less_the_mask_token(preset, publish
     assert count(backbone) == published - backbone["stage0"]["embeddings"]["cls_token"].size
 
 
-def test_a_coarser_grid_must_divide_the_feature_map():
-    assert output_grid(replace(SMALL_MODEL, grid_size=2, boxes=3)) == Grid(2, 3, 20)
-    with pytest.raises(UserError, match="grid_size 3 does not divide the backbone's 4x4"):
-        output_grid(replace(SMALL_MODEL, grid_size=3))
+@pytest.mark.parametrize("head", ["conv", "paper", "darknet"])
+@pytest.mark.parametrize("size", [1, 3, 5])
+def test_a_head_takes_any_grid_and_anchors(head, size):
+    anchors = ((0.1, 0.2),) * 3
+    config = replace(SMALL_MODEL, head=head, grid_size=size, boxes=3, anchors=anchors)
+    model = Yolo(config, 20)
+    found = jax.eval_shape(model.apply, variable_shapes(model), images(1, 64))
+    assert found.classes.shape == (1, size, size, 3, 20)
+    assert found.grid == Grid(size, 3, 20, anchors=anchors)
+
+
+def test_cross_entropy_turns_on_a_linear_heads_activation():
+    linear = replace(SMALL_MODEL, head="darknet-tiny")
+    model = Yolo(Config(model=linear, loss=LossConfig(classes="cross_entropy")).architecture, 3)
+    found = model.apply(initial_variables(model, jax.random.key(0)), images(1, 64))
+    np.testing.assert_allclose(found.classes.sum(-1), 1, rtol=1e-5)
+    assert found.confidence.min() < 0
 
 
 @pytest.fixture(scope="module")

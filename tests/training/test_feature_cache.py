@@ -22,7 +22,7 @@ from yolo_jax.models.yolo import Yolo
 from yolo_jax.training.feature_cache import FeatureCache
 from yolo_jax.training.sweep import sweep
 from yolo_jax.training.train import train
-from yolo_jax.weights.pretrained import read_backbone
+from yolo_jax.weights.pretrained import read_backbone, weights_digest
 
 FROZEN = replace(SMALL_MODEL, backbone="resnet18", frozen_stages=5)
 GEOMETRY = AugmentConfig(saturation=1.0, exposure=1.0)
@@ -47,7 +47,7 @@ def split(data):
 @pytest.fixture
 def filled(tmp_path, backbone, split):
     def filled(augment=GEOMETRY, views=2):
-        cache = FeatureCache(tmp_path, Yolo(FROZEN, 3), backbone, augment)
+        cache = FeatureCache(tmp_path, Yolo(FROZEN, 3), backbone, weights_digest(backbone), augment)
         cache.fill([(split, views)])
         return cache.store
 
@@ -96,7 +96,9 @@ def test_only_missing_and_cut_files_are_computed_again_to_the_same_bits(filled, 
 
 def test_whatever_changes_the_features_changes_their_file(tmp_path, backbone, split):
     def path(model=FROZEN, dtype="float32", weights=backbone, augment=GEOMETRY, **example):
-        store = FeatureCache(tmp_path, Yolo(model, 3, dtype), weights, augment).store
+        store = FeatureCache(
+            tmp_path, Yolo(model, 3, dtype), weights, weights_digest(weights), augment
+        ).store
         return store.path(split.examples[0]._replace(**example), 1)
 
     paths = [

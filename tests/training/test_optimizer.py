@@ -10,7 +10,7 @@ from tests.samples import darknet
 from yolo_jax import Grid, split_output, yolo_loss
 from yolo_jax.config import OptimizerConfig
 from yolo_jax.core.targets import Targets
-from yolo_jax.presets import PRESETS
+from yolo_jax.presets import PRESETS, on_the_papers_schedule
 from yolo_jax.training.optimizer import make_optimizer, make_schedule
 
 PAPER = PRESETS["paper"].optimizer
@@ -56,3 +56,29 @@ def test_the_cosine_rises_linearly_and_ends_near_zero():
     rates = [schedule(count) for count in (0, 4, 9, 500, 999)]
     np.testing.assert_allclose(rates, [0.1, 0.5, 1, 0.5, 0], atol=1e-3)
     assert make_schedule(OptimizerConfig(learning_rate=1, warmup_steps=0), 10)(0) == 1
+
+
+@pytest.mark.parametrize(
+    ("preset", "rate", "scales"),
+    [
+        ("fast", 1e-4, {20: 5, 40: 5, 60: 2, 80: 2}),
+        ("darknet", 5e-4, {200: 2.5, 400: 2, 600: 2}),
+        ("darknet-tiny", 5e-4, {200: 2.5, 400: 2, 600: 2, 800: 2}),
+    ],
+)
+def test_a_preset_has_its_cfgs_rates(preset, rate, scales):
+    config = PRESETS[preset]
+    schedule = make_schedule(config.optimizer, config.steps)
+    for update, scale in (scales | {20_000: 0.1, 30_000: 0.1}).items():
+        rates = [schedule(update - 2), schedule(update - 1)]
+        np.testing.assert_allclose(rates, [rate / 2, scale * rate / 2], rtol=1e-5)
+        rate *= scale
+
+
+def test_the_papers_schedule_drops_after_75_and_105_of_135_epochs():
+    config = on_the_papers_schedule(PRESETS["paper"]).on_images(16_551)
+    assert config.steps == 34_913
+    schedule = make_schedule(config.optimizer, config.steps)
+    rates = {0: 1e-3, 1.16: 5.5e-3, 3: 1e-2, 74.9: 1e-2, 75.1: 1e-3, 104.9: 1e-3, 105.1: 1e-4}
+    for epoch, rate in rates.items():
+        assert schedule(int(epoch * 16_551 / 64)) == pytest.approx(rate / 2, rel=0.02)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import jax
 import numpy as np
 import pytest
@@ -16,7 +14,7 @@ def model(finished_run):
 
 def test_a_model_comes_back_whole_whatever_its_memory_layout(model, tmp_path):
     strided = jax.tree.map(np.asfortranarray, model.variables)
-    changed = replace(model, variables=strided, classes=("a/b", "猫", "1"))
+    changed = model._replace(variables=strided, classes=("a/b", "猫", "1"))
     write_model(tmp_path / "model", changed)
     again = read_model(tmp_path / "model")
     jax.tree.map(np.testing.assert_array_equal, again.variables, model.variables)
@@ -25,7 +23,7 @@ def test_a_model_comes_back_whole_whatever_its_memory_layout(model, tmp_path):
 
 def test_files_that_are_not_our_models_are_refused(model, tmp_path):
     path = tmp_path / "model"
-    write_model(path, replace(model, classes=("one",)))
+    write_model(path, model._replace(classes=("one",)))
     with pytest.raises(UserError, match="does not fit the network"):
         read_model(path)
     path.write_bytes(path.read_bytes()[:-9])

@@ -11,13 +11,16 @@ from yolo_jax.allocator import keep_freed_memory
 from yolo_jax.cli.demo import demo
 from yolo_jax.cli.detect import detect
 from yolo_jax.cli.evaluate import evaluate
+from yolo_jax.cli.export import export
 from yolo_jax.cli.prepare import prepare
+from yolo_jax.cli.pretrain import pretrain
 from yolo_jax.cli.sweep import sweep
 from yolo_jax.cli.train import train
 from yolo_jax.errors import UserError
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (demo, prepare, train, sweep, evaluate, detect)
+    command.__name__: command
+    for command in (demo, prepare, pretrain, train, sweep, evaluate, detect, export)
 }
 
 
@@ -64,7 +67,7 @@ def dispatch(name: str = "--help", *arguments: str) -> None:
         print("usage: yolo-jax COMMAND [--help]\n\nYOLOv1 in JAX.\n")
         for command_name, command in COMMANDS.items():
             print(f"  {command_name:<10}{str(command.__doc__).splitlines()[0]}")
-    elif name in ("train", "sweep"):  # their flags depend on a preset
+    elif name in ("pretrain", "train", "sweep"):  # their flags depend on a preset
         COMMANDS[name](*arguments)
     elif name in COMMANDS:
         tyro.cli(COMMANDS[name], args=arguments, prog=f"yolo-jax {name}")

@@ -14,8 +14,9 @@ def prepare(
     """Store a data set in TFDS form, ready for training.
 
     Args:
-        sources: VOCdevkit folders, VOC tars, or a TFRecord copy of TFDS voc. With none, TFDS
-            downloads VOC, and uses any tars that it finds in OUT/downloads/manual.
+        sources: VOCdevkit folders, VOC's or ImageNet's tars, People-Art, or a TFRecord copy
+            of a TFDS data set. With none, TFDS downloads VOC, and uses any tars that it finds in
+            OUT/downloads/manual.
         out: The data directory. Splits that are already there stay as they are.
         years: What to download when there is no source.
     """

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Bool, Float
 
-from yolo_jax.config import ConfidenceTarget, LossWeights
+from yolo_jax.config import ConfidenceTarget, LossWeights, Penalty
 from yolo_jax.core.boxes import centre_and_size, iou
 from yolo_jax.core.grid import Predictions, image_boxes
 from yolo_jax.core.targets import Targets
@@ -26,12 +27,14 @@ class Loss(NamedTuple):
     cls: Float[Array, ""]
 
 
-@partial(jax.jit, static_argnames="confidence_target")
+@partial(jax.jit, static_argnames=("confidence_target", "confidence", "classes"))
 def yolo_loss(
     predictions: Predictions,
     targets: Targets,
     weights: LossWeights = PAPER_WEIGHTS,
     confidence_target: ConfidenceTarget = "iou",
+    confidence: Penalty = "squared",
+    classes: Penalty = "squared",
 ) -> Loss:
     """Equation 3, summed over each image and averaged over the batch, with no factor 1/2.
 
@@ -41,18 +44,27 @@ def yolo_loss(
     if confidence_target not in ("iou", "one"):
         raise ValueError(f'confidence_target must be "iou" or "one", not {confidence_target!r}')
     responsible, overlap = responsible_predictors(predictions, targets)
-    confidence = overlap if confidence_target == "iou" else 1.0
-    classes = jax.nn.one_hot(targets.labels, predictions.grid.classes)
+    wanted = jnp.where(responsible, overlap if confidence_target == "iou" else 1.0, 0)
+    one_hot = jax.nn.one_hot(targets.labels, predictions.grid.classes)
     box_errors = jnp.square(predictions.boxes - targets.boxes)
+    confidence_errors = jnp.square(predictions.confidence - wanted)
+    class_errors = jnp.square(predictions.classes - one_hot).sum(-1)
+    if confidence != "squared":
+        logits = _logits(predictions.confidence_logits, confidence)
+        confidence_errors = optax.sigmoid_binary_cross_entropy(logits, wanted)
+    if classes != "squared":
+        class_errors = optax.softmax_cross_entropy(
+            _logits(predictions.class_logits, classes), one_hot
+        )
 
     def over(slots: Array, errors: Array) -> Array:
         return jnp.where(slots, errors, 0).sum(axis=(-3, -2, -1)).mean()
 
     xy = over(responsible, box_errors[..., :2].sum(-1))
     wh = over(responsible, box_errors[..., 2:].sum(-1))
-    obj = over(responsible, jnp.square(predictions.confidence - confidence))
-    noobj = over(~responsible, jnp.square(predictions.confidence))
-    cls = over(responsible, jnp.square(predictions.classes - classes).sum(-1))
+    obj = over(responsible, confidence_errors)
+    noobj = over(~responsible, confidence_errors)
+    cls = over(responsible, class_errors)
     total = (
         weights.coord * (xy + wh) + weights.obj * obj + weights.noobj * noobj + weights.cls * cls
     )
@@ -62,16 +74,27 @@ def yolo_loss(
 def responsible_predictors(
     predictions: Predictions, targets: Targets
 ) -> tuple[Bool[Array, "*batch S S B"], Float[Array, "*batch S S B"]]:
-    """Which predictor answers for each object, and every predictor's IoU with its cell's object.
+    """Which predictor answers for each object, and every predictor's IoU with its object.
 
     The highest IoU wins. If none overlaps the object, the nearest in centre and size does
-    (Darknet's detection_layer.c). The first wins a tie.
+    (Darknet's detection_layer.c). The first wins a tie. Anchors leave nothing to choose.
     """
-    predicted = image_boxes(jax.lax.stop_gradient(predictions.boxes))
-    true = image_boxes(targets.boxes)
+    grid = predictions.grid
+    predicted = image_boxes(jax.lax.stop_gradient(predictions.boxes), grid)
+    true = image_boxes(targets.boxes, grid)
     overlap = jnp.asarray(iou(predicted, true))
+    if grid.anchors:
+        return targets.present, overlap
     centre_gap, size_gap = centre_and_size(predicted - true)
     distance = (jnp.square(centre_gap) + jnp.square(size_gap)).sum(-1)
     merit = jnp.where(overlap > 0, overlap, -distance)
-    best = jax.nn.one_hot(jnp.argmax(merit, axis=-1), predictions.grid.boxes, dtype=bool)
+    best = jax.nn.one_hot(jnp.argmax(merit, axis=-1), grid.boxes, dtype=bool)
     return best & targets.present, overlap
+
+
+def _logits(logits: Array | None, penalty: str) -> Array:
+    if penalty != "cross_entropy":
+        raise ValueError(f'a penalty must be "squared" or "cross_entropy", not {penalty!r}')
+    if logits is None:
+        raise ValueError("cross-entropy needs logits: pass the predictions through `activate`")
+    return logits

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, ScalarLike
 
 from yolo_jax.config import DARKNET_MIN_SIZE, Grid
-from yolo_jax.core.boxes import centre_and_size
+from yolo_jax.core.boxes import centre_and_size, iou, to_corners
 
 
 class Targets(NamedTuple):
-    """The object that each predictor slot may answer for. A cell's slots share its object."""
+    """The object that each predictor slot may answer for. Without anchors, a cell's is shared."""
 
     boxes: Float[Array, "*batch S S B 4"]
     """Encoded as in `Predictions`."""
@@ -34,7 +34,8 @@ def encode_targets(
     """Gives each cell the first object whose centre lies in it.
 
     Boxes are corners in image fractions, and label -1 marks padding. A box with no area, or with
-    a side under `min_size`, is dropped before it can claim a cell.
+    a side under `min_size`, is dropped before it can claim a cell. If the grid has anchors, a cell
+    takes up to B objects, and each goes to the free predictor whose anchor is most like it.
     """
     encode = partial(_encode_image, grid=grid, min_size=min_size)
     return Targets(*jnp.vectorize(encode, signature="(m,4),(m)->(s,s,b,4),(s,s,b)")(boxes, labels))
@@ -46,13 +47,37 @@ def _encode_image(
     centre, size = centre_and_size(boxes.astype(jnp.float32))
     usable = (labels >= 0) & jnp.all((size >= min_size) & (size > 0), axis=-1)
     cell = jnp.clip(jnp.floor(centre * grid.size), 0, grid.size - 1)  # a centre at 1 stays inside
-    roots = jnp.sqrt(jnp.where(usable[:, None], size, 1))
-    encoded = jnp.concatenate([centre * grid.size - cell, roots], axis=-1)
+    size = jnp.where(usable[:, None], size, 1)
+    encoded = jnp.concatenate(
+        [centre * grid.size - cell, jnp.sqrt(size) if grid.sqrt else size], -1
+    )
 
-    # An unclaimed cell points one past the last object, where a blank is appended.
-    count = len(labels)
-    claims = (cell[:, 1:] * grid.size + cell[:, :1]) == jnp.arange(grid.size**2)[None]
-    claimants = jnp.where(usable[:, None] & claims, jnp.arange(count)[:, None], count)
-    first = jnp.min(claimants, axis=0, initial=count).reshape(grid.size, grid.size, 1)
-    first = jnp.repeat(first, grid.boxes, axis=-1)
-    return jnp.pad(encoded, ((0, 1), (0, 0)))[first], jnp.append(labels, -1)[first]
+    claims = jnp.arange(grid.size**2)[:, None] == (cell[:, 1] * grid.size + cell[:, 0])[None]
+    fits = _shape_iou(size, jnp.array(grid.anchors)) if grid.anchors else jnp.ones((len(size), 1))
+    owners = jax.vmap(_fill_slots)(jnp.where((claims & usable[None])[..., None], fits[None], -1))
+    owners = jnp.broadcast_to(owners, (grid.size**2, grid.boxes)).reshape(grid.size, grid.size, -1)
+    # An empty slot points one past the last object, where a blank is appended.
+    return jnp.pad(encoded, ((0, 1), (0, 0)))[owners], jnp.append(labels, -1)[owners]
+
+
+def _fill_slots(fits: Float[Array, "M slots"]) -> Int[Array, "slots"]:
+    """Pairs one cell's slots with objects, the best fit first, and the first of equal ones.
+
+    Objects of other cells have a negative fit. A slot that is left over gets the index M.
+    """
+    count, slots = fits.shape
+    fits = jnp.pad(fits, ((0, 1), (0, 0)))
+    owners = jnp.full(slots, count)
+    for _ in range(slots):
+        owner, slot = jnp.divmod(jnp.argmax(fits), slots)
+        chosen = jnp.arange(slots) == slot
+        owners = jnp.where(chosen, owner, owners)
+        placed = (jnp.arange(count + 1) == owner) & (owner < count)
+        fits = jnp.where(placed[:, None] | chosen[None], -1, fits)
+    return owners
+
+
+def _shape_iou(sizes: Float[Array, "M 2"], anchors: Float[Array, "B 2"]) -> Float[Array, "M B"]:
+    """The IoU that they would have around one centre."""
+    boxes, shapes = (to_corners(jnp.zeros_like(size), size) for size in (sizes, anchors))
+    return jnp.asarray(iou(boxes[:, None], shapes[None]))

@@ -12,6 +12,8 @@ from yolo_jax.data.images import Image
 # The (x, y) of the image that become a view's top left and bottom right. A mirror swaps the two x.
 Window = Float[np.ndarray, "2 2"]
 
+_FILLS = {"black": cv2.BORDER_CONSTANT, "edge": cv2.BORDER_REPLICATE}
+
 
 def whole_window(size: Sequence[int]) -> Window:
     return np.array([(0, 0), size], float)
@@ -21,18 +23,31 @@ def draw_window(size: Sequence[int], config: AugmentConfig, rng: np.random.Gener
     """Moves each edge of an image of this width and height by its own random amount."""
     shifts = np.trunc(rng.uniform(-config.jitter, config.jitter, (2, 2)) * size)
     window = whole_window(size) + shifts
-    if config.flip and rng.random() < 0.5:
-        window[:, 0] = window[::-1, 0]
-    return window
+    return mirror_at_random(window, rng) if config.flip else window
 
 
-def crop(image: Image, window: Window, side: int) -> UInt8[np.ndarray, "side side 3"]:
-    """Stretches the window to a square. What lies outside the image is black."""
+def inner_window(
+    size: Sequence[int], margin: float, position: Float[np.ndarray, "2"] | float = 0.5
+) -> Window:
+    """All but a `margin` of each side. Its position runs from 0, at the top left, to 1."""
+    return (whole_window(size) * (1 - margin)) + np.multiply(size, margin * position)
+
+
+def mirror_at_random(window: Window, rng: np.random.Generator) -> Window:
+    return np.column_stack([window[::-1, 0], window[:, 1]]) if rng.random() < 0.5 else window
+
+
+def crop(
+    image: Image, window: Window, side: int, fill: str = "black"
+) -> UInt8[np.ndarray, "side side 3"]:
+    """Stretches the window to a square. `fill` is what lies outside the image."""
     # One warp crops, flips and resizes. OpenCV counts from pixel centres, boxes from their edges.
     start, end = window
     scale = side / (end - start)
     matrix = np.column_stack([np.diag(scale), (0.5 - start) * scale - 0.5])
-    return cv2.warpAffine(image, matrix, (side, side), flags=cv2.INTER_LINEAR)
+    return cv2.warpAffine(
+        image, matrix, (side, side), flags=cv2.INTER_LINEAR, borderMode=_FILLS[fill]
+    )
 
 
 def move_boxes(

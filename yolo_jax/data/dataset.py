@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from yolo_jax.data.images import Image, decode_image
 from yolo_jax.data.schema import UNLABELLED
-from yolo_jax.data.store import find_stored
+from yolo_jax.data.store import Stored, find_stored
 from yolo_jax.errors import UserError
 from yolo_jax.files import PathLike, local_path
 
@@ -44,6 +44,10 @@ class Split:
     def __len__(self) -> int:
         return len(self.examples)
 
+    @property
+    def ids(self) -> list[str]:
+        return [example.id for example in self.examples]
+
     def image(self, example: Example) -> Image:
         record = self.parts[example.part][example.position]
         return decode_image(record["image"], f"{example.id} in {example.part}")
@@ -52,6 +56,19 @@ class Split:
         if count is not None and count < 1:
             raise UserError(f"limit must be at least 1, not {count}")
         return replace(self, examples=self.examples[:count])
+
+    def only(self, name: str) -> "Split":
+        """All images, with the objects of one class."""
+        if name not in self.classes:
+            raise UserError(f"{', '.join(self.parts)} has no class {name!r}")
+
+        def narrow(e: Example) -> Example:
+            rows = e.labels == self.classes.index(name)
+            return e._replace(
+                boxes=e.boxes[rows], labels=0 * e.labels[rows], difficult=e.difficult[rows]
+            )
+
+        return replace(self, classes=(name,), examples=list(map(narrow, self.examples)))
 
     def withhold(self, share: float) -> tuple["Split", "Split"]:
         """The images to train on, and those withheld. A hash of the id decides, not a seed."""
@@ -98,11 +115,7 @@ class Dataset:
         if len(set(self.names)) < len(self.names):
             raise UserError(f"{self.path} holds several copies of {sets[0]}; give one of them")
         for stored in self._stored:
-            if not stored.is_array_record:
-                raise UserError(
-                    f"{stored.directory} is TFRecord, which has no random access; convert it "
-                    f"with `yolo-jax prepare {self.path} --out NEW_FOLDER`"
-                )
+            stored.check_readable(self.path)
         self.classes = self._stored[0].classes
         self._parts = [
             (stored, split)
@@ -119,23 +132,34 @@ class Dataset:
                 raise UserError(
                     f"{self.path} has no annotated split {split!r}; it has {self.splits}"
                 )
+        return self._read(name, [part for part in self._parts if part[1] in name.split("+")])
+
+    def read_unlabelled(self) -> Split:
+        """The images of VOC2012's test split, which only the challenge's server can score."""
+        name, split = UNLABELLED
+        found = [(s, split) for s in self._stored if s.name == name and split in s.splits]
+        if not found:
+            raise UserError(f"{self.path} lacks {name} {split}; prepare it from VOC2012test.tar")
+        return self._read(split, found)
+
+    def _read(self, name: str, wanted: Iterable[tuple[Stored, str]]) -> Split:
         parts = {}
         examples: list[Example] = []
-        for stored, split in self._parts:
-            if split in name.split("+"):
-                part = f"{stored.name} {split}"
-                try:
-                    parts[part] = stored.records(split)
-                    examples += _index(part, parts[part])
-                except (OSError, RuntimeError) as error:
-                    raise UserError(f"{stored.directory} is damaged: {error}") from error
+        for stored, split in wanted:
+            part = f"{stored.name} {split}"
+            try:
+                parts[part] = stored.records(split)
+                examples += _index(part, parts[part])
+            except (OSError, RuntimeError) as error:
+                raise UserError(f"{stored.directory} is damaged: {error}") from error
         # An image that is listed in two splits still counts once.
         unique = {(example.id, example.checksum): example for example in examples}
         return Split(name, self.classes, [unique[key] for key in sorted(unique)], parts)
 
-    def read_training(self) -> Split:
+    def read_training(self, with_test: bool = False) -> Split:
         """The train split, and the validation split if there is one, as in the paper."""
-        return self.read(TRAINVAL if "validation" in self.splits else "train")
+        name = TRAINVAL if "validation" in self.splits else "train"
+        return self.read(f"{name}+test" if with_test else name)
 
 
 def _index(part: str, records: Iterable[dict[str, Any]]) -> Iterable[Example]:

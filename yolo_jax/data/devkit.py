@@ -10,11 +10,13 @@ import numpy as np
 import tensorflow_datasets as tfds
 from tqdm import tqdm
 
+from yolo_jax.config import VOC_CLASSES
 from yolo_jax.data.images import IMAGE_SUFFIXES, decode_image
-from yolo_jax.data.schema import UNLABELLED, VOC_CLASSES, VOC_YEARS, voc_features
+from yolo_jax.data.schema import UNLABELLED, VOC_YEARS, voc_features
 from yolo_jax.data.store import Source
 from yolo_jax.data.voc_xml import Annotation, read_annotation
 from yolo_jax.errors import UserError, listing
+from yolo_jax.files import read_lines
 
 _log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def read_devkit(folder: Path) -> Source:
                 annotations[image_id] = Annotation((0, 0), []) if blank else read_annotation(path)
             except UserError as error:
                 problems.append(str(error))
-    _refuse(sorted(problems))
+    refuse(sorted(problems))
 
     classes = _classes(annotations.values())
     if name and _is_voc(classes):
@@ -62,10 +64,10 @@ def read_devkit(folder: Path) -> Source:
     else:
         raise UserError(f"the annotations in {folder} hold no objects")
     records = {
-        split: _records(f"{name} {split}", {images[i]: annotations[i] for i in ids}, classes)
+        split: voc_records(f"{name} {split}", {images[i]: annotations[i] for i in ids}, classes)
         for split, ids in splits.items()
     }
-    return Source(name, classes, records)
+    return Source(name, voc_features(classes), records)
 
 
 def _classes(annotations: Iterable[Annotation]) -> list[str]:
@@ -97,14 +99,10 @@ def _read_splits(folder: Path) -> dict[str, list[str]]:
 
 
 def _read_ids(path: Path) -> set[str]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else []
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text") from error
-    return {line.strip() for line in lines} - {""}
+    return set(read_lines(path)) if path.exists() else set()
 
 
-def _records(
+def voc_records(
     title: str, annotations: Mapping[Path, Annotation], classes: Sequence[str]
 ) -> Iterator[bytes]:
     features = voc_features(classes)
@@ -142,7 +140,7 @@ def _records(
                 "labels_no_difficult": sorted({o.name for o in objects if not o.difficult}),
             }
         )
-    _refuse(problems)
+    refuse(problems)
     if clipped:
         _log.warning("%s: boxes were clipped to the image in:%s", title, listing(clipped))
     if resized:
@@ -160,6 +158,6 @@ def _fractions(annotation: Annotation, size: tuple[int, ...], path: Path) -> np.
     return np.reshape([o.box for o in annotation.objects], (-1, 4)) / np.tile(frame, 2)
 
 
-def _refuse(problems: Sequence[str]) -> None:
+def refuse(problems: Sequence[str]) -> None:
     if problems:
         raise UserError(f"nothing was prepared, because of:{listing(problems)}")

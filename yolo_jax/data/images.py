@@ -4,7 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
 from yolo_jax.errors import UserError
 from yolo_jax.files import replacing
@@ -43,3 +43,14 @@ def write_jpeg(path: Path, image: Image) -> None:
 def stretch(image: Image, side: int) -> UInt8[np.ndarray, "side side 3"]:
     """Resizes to a square, bilinearly between pixel centres, with no letterbox."""
     return cv2.resize(image, (side, side), interpolation=cv2.INTER_LINEAR)
+
+
+def stretch_as_darknet(image: Image, side: int) -> Float[np.ndarray, "side side 3"]:
+    """As `stretch`, but the corner pixels stay in the corners, and nothing is rounded."""
+    stretched: np.ndarray = image
+    for _ in range(2):
+        places = np.linspace(0, len(stretched) - 1, side)
+        share = (places % 1).astype(np.float32)[:, None, None]
+        before, after = (stretched[to(places).astype(int)] for to in (np.floor, np.ceil))
+        stretched = ((1 - share) * before + share * after).swapaxes(0, 1)
+    return stretched

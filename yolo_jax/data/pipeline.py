@@ -2,21 +2,27 @@
 
 import os
 import shutil
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from functools import partial
+from typing import Any
 
 import grain
+import jax
 import numpy as np
 
-from yolo_jax.config import Config
-from yolo_jax.data.augment import crop, draw_window, move_boxes
+from yolo_jax.config import Config, PretrainConfig, RunConfig
+from yolo_jax.data.augment import crop, draw_window, inner_window, mirror_at_random, move_boxes
 from yolo_jax.data.dataset import Example, Split
 from yolo_jax.data.features import FeatureStore
+from yolo_jax.data.images import Image
+from yolo_jax.data.labelled import LabelledImages
+
+Batches = Generator[dict[str, np.ndarray], None, None]
 
 
 def training_batches(
     split: Split, config: Config, start: int, workers: int, store: FeatureStore | None = None
-) -> Generator[dict[str, np.ndarray], None, None]:
+) -> Batches:
     """Batches `start` to `config.steps`, of uint8 `image` with padded `boxes` and `labels`.
 
     With a `store`, the `features` of a random view take the place of the `image`.
@@ -24,8 +30,21 @@ def training_batches(
     """
     slots = max(1, *(int((~example.difficult).sum()) for example in split.examples))
     load = partial(_load, split=split, config=config, store=store, slots=slots)
+    return _batches(split.examples, load, config, start, workers)
+
+
+def pretraining_batches(
+    images: LabelledImages, config: PretrainConfig, start: int, workers: int
+) -> Batches:
+    """As `training_batches`, of uint8 `image` and its `label`."""
+    return _batches(images, partial(_load_labelled, config=config), config, start, workers)
+
+
+def _batches(
+    source: Any, load: Callable[..., Any], config: RunConfig, start: int, workers: int
+) -> Batches:
     # random_map must come before the slice, which would otherwise shift its random numbers.
-    examples = grain.MapDataset.source(split.examples).seed(config.seed).shuffle().repeat()
+    examples = grain.MapDataset.source(source).seed(config.seed).shuffle().repeat()
     batches = examples.random_map(load).batch(config.batch_size)[start : config.steps]
     threads = 1 if workers else 2
     stream = batches.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads))
@@ -38,11 +57,15 @@ def training_batches(
         iterator.close()
 
 
-def accelerator_workers(config: Config) -> int:
+def choose_workers(config: Config | PretrainConfig, decoding: bool = True) -> int:
     """Half of the cores that we may use, as far as their batches fit in shared memory.
 
     Workers pass batches through /dev/shm, which has only 64 MB in a default container.
     """
+    if config.workers is not None:
+        return config.workers
+    if not decoding or jax.default_backend() == "cpu":  # where the network needs every core
+        return 0
     batch_bytes = config.batch_size * config.model.image_size**2 * 3
     room = shutil.disk_usage("/dev/shm").free // (4 * batch_bytes)
     return min(len(os.sched_getaffinity(0)) // 2, room, 16)
@@ -63,7 +86,7 @@ def _load(
         image = split.image(example)
         size = image.shape[1::-1]
         window = draw_window(size, config.augment, rng)
-        inputs = {"image": crop(image, window, config.model.image_size)}
+        inputs = {"image": crop(image, window, config.model.image_size, config.augment.fill)}
     else:
         size, window, features = store.read(example, int(rng.integers(config.cache_views)))
         inputs = {"features": features}
@@ -71,3 +94,12 @@ def _load(
     boxes[: len(chosen)] = move_boxes(example.boxes[chosen], size, window)
     labels[: len(chosen)] = example.labels[chosen]
     return inputs | {"boxes": boxes, "labels": labels}
+
+
+def _load_labelled(
+    example: tuple[Image, int], rng: np.random.Generator, *, config: PretrainConfig
+) -> dict[str, Any]:
+    image, label = example
+    window = inner_window(image.shape[1::-1], config.margin, rng.random(2))
+    window = mirror_at_random(window, rng) if config.flip else window
+    return {"image": crop(image, window, config.model.image_size, "edge"), "label": np.int32(label)}

@@ -1,15 +1,16 @@
 """Turning whatever the user has into TFDS data sets."""
 
 import logging
-import tarfile
 import tempfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from yolo_jax.data.devkit import find_devkits, read_devkit
 from yolo_jax.data.download import download_voc
-from yolo_jax.data.store import Source, find_stored, store
+from yolo_jax.data.imagenet import TARS, read_imagenet
+from yolo_jax.data.people_art import is_people_art, read_people_art
+from yolo_jax.data.store import Source, find_labelled, find_stored, store
+from yolo_jax.data.tars import read_tar
 from yolo_jax.data.tfrecord import read_tfrecord
 from yolo_jax.errors import UserError
 from yolo_jax.files import PathLike, local_path
@@ -31,14 +32,17 @@ def prepare(
             store(_read_sources(paths, Path(scratch, "unpacked")), root, Path(scratch, "staged"))
     else:
         download_voc(root, years)
-    for stored in find_stored(root):
+    for stored in find_stored(root) + find_labelled(root):
         sizes = ", ".join(f"{name} {split.num_examples}" for name, split in stored.splits.items())
         _log.info("%s: %s; %d classes", stored.name, sizes, len(stored.classes))
 
 
 def _read_sources(paths: Sequence[Path], unpacked: Path) -> list[Source]:
-    tars = [path for path in paths if path.is_file()]
+    imagenet = [path for path in paths if path.name in TARS]
+    tars = [path for path in paths if path.is_file() and path not in imagenet]
     sources = [source for path in paths if path.is_dir() for source in _read_folder(path, path)]
+    if imagenet:
+        sources.append(read_imagenet(imagenet))
     if tars:
         # A year's trainval and test tars unpack into one tree, as the devkit intends.
         folder = unpacked / (tars[0].name.partition(".")[0] or "data")
@@ -53,27 +57,21 @@ def _read_sources(paths: Sequence[Path], unpacked: Path) -> list[Source]:
 
 
 def _read_folder(folder: Path, shown: object) -> list[Source]:
+    if is_people_art(folder):
+        return [read_people_art(folder)]
     sources = [read_devkit(devkit) for devkit in find_devkits(folder)]
-    sources = sources or [read_tfrecord(stored) for stored in find_stored(folder)]
+    # ImageNet is large, so beside a copy of voc it is converted only if it is named.
+    sources = sources or list(map(read_tfrecord, find_stored(folder) or find_labelled(folder)))
     if not sources:
-        raise UserError(f"found neither ImageSets/Main nor a TFDS copy of voc in {shown}")
+        raise UserError(f"found neither ImageSets/Main nor a TFDS data set in {shown}")
     return sources
 
 
 def _unpack(path: Path, folder: Path) -> None:
     """Plain files only, and only inside `folder`. tarfile's own filter needs Python 3.11.4."""
-    try:
-        with tarfile.open(path) as tar:
-            for member in tar:
-                name = PurePosixPath(member.name.lstrip("/"))
-                if member.isfile() and ".." not in name.parts and (data := tar.extractfile(member)):
-                    _write_member(folder, name, data.read(), path)
-            # tarfile takes a cut between two members for the end. A true end is a block of zeros.
-            tar.fileobj.seek(tar.offset)
-            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise EOFError
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is not a whole tar file") from error
+    for name, content in read_tar(path):
+        if ".." not in name.parts:
+            _write_member(folder, name, content, path)
 
 
 def _write_member(folder: Path, name: PurePosixPath, content: bytes, tar: Path) -> None:

@@ -1,4 +1,4 @@
-"""The features of TFDS `voc`, which every prepared data set has."""
+"""The features of prepared data: those of TFDS `voc` to detect, or `imagenet2012` to classify."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,6 @@ import tensorflow_datasets as tfds
 # The version of `voc` whose features these are. It is the format version of prepared data.
 VERSION = "5.0.0"
 
-VOC_CLASSES = (
-    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
-    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
-    "tvmonitor",
-)  # fmt: skip
 POSES = ("frontal", "rear", "left", "right", "unspecified")
 
 # Each year's TFDS name, and its folder in the devkit.
@@ -38,5 +33,16 @@ def voc_features(classes: Sequence[str]) -> tfds.features.FeaturesDict:
             ),
             "labels": features.Sequence(features.ClassLabel(names=classes)),
             "labels_no_difficult": features.Sequence(features.ClassLabel(names=classes)),
+        }
+    )
+
+
+def imagenet_features(classes: Sequence[str]) -> tfds.features.FeaturesDict:
+    features = tfds.features
+    return features.FeaturesDict(
+        {
+            "image": features.Image(encoding_format="jpeg"),
+            "label": features.ClassLabel(names=classes),
+            "file_name": features.Text(),
         }
     )

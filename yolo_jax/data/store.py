@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from array_record.python.array_record_data_source import ArrayRecordDataSource
 from array_record.python.array_record_module import ArrayRecordWriter
 from tensorflow_datasets.proto import tf_example_pb2
 
-from yolo_jax.data.schema import VERSION, voc_features
+from yolo_jax.data.schema import VERSION
 from yolo_jax.errors import UserError
 from yolo_jax.files import move_files
 
@@ -22,8 +22,9 @@ class Source(NamedTuple):
     """A data set to be stored: its name (`voc/2007`, `bccd`) and each split's records."""
 
     name: str
-    classes: Sequence[str]
+    features: tfds.features.FeaturesDict
     splits: Mapping[str, Iterable[bytes]]
+    version: str = VERSION
 
 
 class Stored:
@@ -42,21 +43,42 @@ class Stored:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(self.builder.info.features["objects"]["label"].names)
+        return _classes(self.builder.info.features)
+
+    def check_readable(self, root: Path) -> None:
+        if not self.is_array_record:
+            raise UserError(
+                f"{self.directory} is TFRecord, which has no random access; convert it "
+                f"with `yolo-jax prepare {root} --out NEW_FOLDER`"
+            )
 
     def records(self, split: str) -> Sequence[dict[str, Any]]:
         """A split's records, with each image still encoded."""
         return self.builder.as_data_source(split, decoders={"image": tfds.decode.SkipDecoding()})
 
 
+def _classes(features: tfds.features.FeaturesDict) -> tuple[str, ...]:
+    return tuple(dict(features.items()).get("objects", features)["label"].names)
+
+
 def find_stored(root: Path) -> list[Stored]:
     """The newest version of each data set with `voc`'s features, in or at `root`."""
+    return _find(root, lambda features: b'"labels_no_difficult"' in features)
+
+
+def find_labelled(root: Path) -> list[Stored]:
+    """As `find_stored`, for data sets with one class label an image."""
+    found = _find(root, lambda features: b'"label"' in features and b'"objects"' not in features)
+    return [s for s in found if {"image", "label"} <= set(s.builder.info.features.keys())]
+
+
+def _find(root: Path, wanted: Callable[[bytes], bool]) -> list[Stored]:
     versions: dict[Path, list[Path]] = {}
     for depth in range(4):  # DATA/name/config/version is the deepest
         for info in root.absolute().glob("*/" * depth + "features.json"):
             folder = info.parent
             finished = re.fullmatch(r"\d+\.\d+\.\d+", folder.name) and (folder / INFO).exists()
-            if finished and b'"labels_no_difficult"' in info.read_bytes():
+            if finished and wanted(info.read_bytes()):
                 versions.setdefault(folder.parent, []).append(folder)
     newest = [max(found, key=lambda f: tfds.core.Version(f.name)) for found in versions.values()]
     return [Stored(folder) for folder in sorted(newest)]
@@ -80,17 +102,17 @@ def store(sources: Sequence[Source], root: Path, scratch: Path) -> None:
 
 def _stage(source: Source, root: Path, folder: Path) -> tfds.core.DatasetInfo:
     """Writes the new splits in `folder`, and describes the data set as it will be."""
-    target = root / source.name / VERSION
+    target = root / source.name / source.version
     name, _, config = source.name.partition("/")
     identity = tfds.core.DatasetIdentity(
-        name, tfds.core.Version(VERSION), str(target), __name__, config_name=config or None
+        name, tfds.core.Version(source.version), str(target), __name__, config_name=config or None
     )
-    info = tfds.core.DatasetInfo(builder=identity, features=voc_features(source.classes))
+    info = tfds.core.DatasetInfo(builder=identity, features=source.features)
     info.set_file_format("array_record")
     splits = {}
     if (target / INFO).exists():
         present = Stored(target)
-        if not present.is_array_record or present.classes != tuple(source.classes):
+        if not present.is_array_record or present.classes != _classes(source.features):
             raise UserError(f"{target} has another file format or other classes; use a new --out")
         info, splits = present.builder.info, present.splits
 

@@ -1,10 +1,11 @@
-"""An existing TFRecord copy of TFDS `voc`, read without TensorFlow."""
+"""An existing TFRecord copy of a TFDS data set, read without TensorFlow."""
 
 from collections.abc import Iterator
 
 import grain
 import tensorflow_datasets as tfds
 
+from yolo_jax.data.schema import voc_features
 from yolo_jax.data.store import Source, Stored
 from yolo_jax.errors import UserError
 
@@ -13,7 +14,10 @@ def read_tfrecord(stored: Stored) -> Source:
     if stored.is_array_record:
         raise UserError(f"{stored.directory} needs no preparing: give it to --data as it is")
     splits = {name: _records(split) for name, split in stored.splits.items()}
-    return Source(stored.name, stored.classes, splits)
+    info = stored.builder.info
+    if "objects" in info.features:
+        return Source(stored.name, voc_features(stored.classes), splits)
+    return Source(stored.name, info.features, splits, str(info.version))
 
 
 def _records(split: tfds.core.SplitInfo) -> Iterator[bytes]:

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 from yolo_jax.evaluation.ablation import CONFIDENCE, PAPER, TERMS, Cell, Summary
 from yolo_jax.evaluation.error_analysis import KINDS
+from yolo_jax.evaluation.markdown import markdown_table, percent
 from yolo_jax.files import write_text
-from yolo_jax.plots.grids import Panels, Square, plot_curves, plot_heatmaps, plot_shares
+from yolo_jax.plots.grids import WEIGHT_NAMES, Panels, Square, plot_curves, plot_heatmaps
+from yolo_jax.plots.shares import plot_shares
 from yolo_jax.sweep_folder import SweepFolder
 
 Value = TypeVar("Value")
@@ -60,7 +62,11 @@ def write_results(cells: Sequence[Cell], path: Path) -> None:
 def write_report(summaries: Sequence[Summary], folder: SweepFolder) -> None:
     scope = _scope(summaries)
     plot_heatmaps(_panels(summaries, _square), PAPER, scope[0], folder.heatmap)
-    plot_shares(_panels(summaries, lambda summary: summary.errors), folder.error_plot)
+    bars = {
+        title: {f"{coord:g}, {noobj:g}": shares for (coord, noobj), shares in panel.items()}
+        for title, panel in _panels(summaries, lambda summary: summary.errors).items()
+    }
+    plot_shares(bars, WEIGHT_NAMES, folder.error_plot)
     curves = _panels(summaries, lambda summary: {term: summary.losses(term) for term in TERMS})
     plot_curves(curves, folder.loss_plot)
     text = _REPORT.format(
@@ -73,36 +79,31 @@ def write_report(summaries: Sequence[Summary], folder: SweepFolder) -> None:
 
 
 def summary_table(summaries: Sequence[Summary]) -> str:
-    """Markdown, aligned so that it also reads well in a terminal."""
-    rows = [_row(summary) for summary in summaries]
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
-    head = [{name: name for name in widths}, {n: "-" * (w - 1) + ":" for n, w in widths.items()}]
-    lines = (" | ".join(row[n].rjust(w) for n, w in widths.items()) for row in [*head, *rows])
-    return "\n".join(f"| {line} |" for line in lines)
+    return markdown_table([_row(summary) for summary in summaries])
 
 
 def _row(summary: Summary) -> dict[str, str]:
     difference = "paper" if (summary.coord, summary.noobj) == PAPER else ""
     if summary.difference is not None:
         mean, margin, pairs = summary.difference
-        difference = f"{100 * mean:+z.1f}" + ("" if margin is None else f" ± {_percent(margin)}")
+        difference = f"{100 * mean:+z.1f}" + ("" if margin is None else f" ± {percent(margin)}")
         difference += f" (n={pairs})" if pairs < len(summary.scored) else ""
     return {
-        **{name: f"`{value}`".replace("|", r"\|") for name, value in summary.variant.items()},
+        **{name: f"`{value}`" for name, value in summary.variant.items()},
         "coord": f"{summary.coord:g}",
         "noobj": f"{summary.noobj:g}",
         "seeds": ", ".join(filter(None, [str(len(summary.scored)), _diverged(summary)])),
-        "mAP": _percent(summary.mean("map")),
-        "sd": _percent(summary.spread),
+        "mAP": percent(summary.mean("map")),
+        "sd": percent(summary.spread),
         "vs paper": difference,
-        "AP75": _percent(summary.mean("map_75")),
-        **{kind: _percent(summary.errors.get(kind)) for kind in KINDS},
+        "AP75": percent(summary.mean("map_75")),
+        **{kind: percent(summary.errors.get(kind)) for kind in KINDS},
     }
 
 
 def _square(summary: Summary) -> Square:
-    spread = "" if summary.spread is None else f"sd {_percent(summary.spread)}"
-    lines = [_percent(summary.mean("map")), spread, _diverged(summary)]
+    spread = "" if summary.spread is None else f"sd {percent(summary.spread)}"
+    lines = [percent(summary.mean("map")), spread, _diverged(summary)]
     return Square(summary.mean("map"), "\n".join(filter(None, lines)))
 
 
@@ -125,10 +126,6 @@ def _scope(summaries: Sequence[Summary]) -> list[str]:
 
 def _diverged(summary: Summary) -> str:
     return f"{len(summary.diverged)} diverged" if summary.diverged else ""
-
-
-def _percent(share: float | None) -> str:
-    return "" if share is None else f"{100 * share:.1f}"
 
 
 def _as_text(value: Any) -> Any:

@@ -1,6 +1,8 @@
 """Average precision, by the rules of the PASCAL VOC devkit's VOCevaldet.m."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from statistics import fmean
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -31,6 +33,14 @@ class Results(NamedTuple):
     scores: Float[np.ndarray, "D"]
 
 
+Rows = TypeVar("Rows", Truth, Results)
+
+
+def take(table: Rows, rows: np.ndarray) -> Rows:
+    """By a mask, or by indices."""
+    return type(table)(*(column[rows] for column in table))
+
+
 class Curve(NamedTuple):
     """One class's recall and precision after each detection, best first."""
 
@@ -47,6 +57,13 @@ class Curve(NamedTuple):
         """The AP of VOC2010 and later."""
         return float(np.diff(self.recall, prepend=0) @ self._envelope()[:-1])
 
+    @property
+    def best_f1(self) -> float:
+        total = self.precision + self.recall
+        return float(
+            np.max(2 * self.precision * self.recall / np.where(total, total, 1), initial=0)
+        )
+
     def _envelope(self) -> np.ndarray:
         """The best precision from each point on, then 0 for recalls that are never reached."""
         return np.maximum.accumulate(np.append(self.precision, 0)[::-1])[::-1]
@@ -62,9 +79,8 @@ def precision_recall(
     results: Results, truth: Truth, classes: int, iou_threshold: float = 0.5
 ) -> list[Curve | None]:
     """Each class's curve, or None if it has no object that counts."""
-    order = np.argsort(-results.scores, kind="stable")
-    results = Results(*(column[order] for column in results))
-    match = _best_match(results, truth, classes, iou_threshold)
+    results = take(results, np.argsort(-results.scores, kind="stable"))
+    match = best_match(results, truth, classes, iou_threshold)
 
     # The best detection of an object is right, and later ones are wrong. Those of a difficult
     # object count for nothing.
@@ -81,26 +97,40 @@ def precision_recall(
     return curves
 
 
-def _best_match(
-    results: Results, truth: Truth, classes: int, iou_threshold: float
+def mean_ap(results: Results, truth: Truth, classes: int) -> float:
+    """The 11-point mAP over the classes that have objects."""
+    curves = precision_recall(results, truth, classes)
+    return fmean(curve.eleven_point_ap for curve in curves if curve is not None)
+
+
+def best_match(
+    results: Results, truth: Truth, classes: int, iou_threshold: float = 0.5
 ) -> Int[np.ndarray, "D"]:
     """The object of its image and class that each detection overlaps most, or -1 if too little.
 
     Whether the object is difficult or already claimed plays no part, and the first wins a tie.
     """
-    truth_keys = truth.images * classes + truth.labels
-    by_key = np.argsort(truth_keys, kind="stable")
-    keys = results.images * classes + results.labels
-    first = np.searchsorted(truth_keys[by_key], keys, "left")
-    counts = np.searchsorted(truth_keys[by_key], keys, "right") - first
+    best, match = np.full(len(results.scores), -1.0), np.full(len(results.scores), -1)
+    for rows, partners, overlap in overlaps(results, truth, classes):
+        better = overlap > best[rows]
+        best[rows[better]], match[rows[better]] = overlap[better], partners[better]
+    return np.where(best >= iou_threshold, match, -1)
 
-    # Round k compares every detection that has a k-th candidate with that candidate.
-    best, match = np.full(len(keys), -1.0), np.full(len(keys), -1)
+
+def overlaps(
+    results: Results, others: Truth | Results, classes: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The rows of `results`, the rows of `others` and the IoU of all pairs of one image and class.
+
+    They come in rounds: round k pairs each detection that has a k-th partner with that partner.
+    """
+    other_keys = others.images * classes + others.labels
+    by_key = np.argsort(other_keys, kind="stable")
+    keys = results.images * classes + results.labels
+    first = np.searchsorted(other_keys[by_key], keys, "left")
+    counts = np.searchsorted(other_keys[by_key], keys, "right") - first
     rows = np.arange(len(keys))
     for k in range(counts.max(initial=0)):
         rows = rows[counts[rows] > k]
-        candidates = by_key[first[rows] + k]
-        overlap = pixel_iou(results.boxes[rows], truth.boxes[candidates])
-        better = overlap > best[rows]
-        best[rows[better]], match[rows[better]] = overlap[better], candidates[better]
-    return np.where(best >= iou_threshold, match, -1)
+        partners = by_key[first[rows] + k]
+        yield rows, partners, pixel_iou(results.boxes[rows], others.boxes[partners])

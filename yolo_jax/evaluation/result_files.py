@@ -9,7 +9,8 @@ import numpy as np
 
 from yolo_jax.errors import UserError
 from yolo_jax.evaluation.average_precision import Results
-from yolo_jax.files import write_text
+from yolo_jax.files import read_text, write_text
+from yolo_jax.run_folder import RunFolder
 
 DECIMALS = 6
 
@@ -18,6 +19,15 @@ def result_file(folder: Path, split: str, class_name: str) -> Path:
     """Characters that a file name cannot hold are percent-encoded."""
     name = re.sub(r'[%/\\:*?"<>|]', lambda found: f"%{ord(found[0]):02X}", class_name)
     return folder / f"comp4_det_{split}_{name}.txt"
+
+
+def has_results(folder: Path) -> bool:
+    return any(folder.glob("comp4_det_*.txt"))
+
+
+def is_results_folder(path: Path) -> bool:
+    """As against a model file, or the folder of a run."""
+    return has_results(path) and not RunFolder(path).model.exists()
 
 
 def write_results(
@@ -42,13 +52,11 @@ def read_results(folder: Path, split: str, ids: Sequence[str], classes: Sequence
 def _read_file(path: Path, index: Mapping[str, int]) -> np.ndarray:
     """Rows of image index, score and box."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = read_text(path).splitlines()
     except FileNotFoundError:
         raise UserError(
             f"{path} is missing; a class without detections has an empty file"
         ) from None
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text") from error
     rows = []
     for number, line in enumerate(lines, start=1):
         if not line.strip():

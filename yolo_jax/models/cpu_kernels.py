@@ -41,9 +41,9 @@ def convolve(
     large = x.shape[-1] >= _WINOGRAD_MIN_CHANNELS and x[..., 0].size >= _WINOGRAD_MIN_PIXELS
     if len(kernel) == 3 and stride == 1 and large:
         return _winograd(wide, kernel).astype(x.dtype)
-    patches = _patches(wide, len(kernel), stride)
-    y = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
-    return y.reshape(*patches.shape[:-1], -1).astype(x.dtype)
+    windows = patches(wide, len(kernel), stride)
+    y = windows.reshape(-1, windows.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
+    return y.reshape(*windows.shape[:-1], -1).astype(x.dtype)
 
 
 @partial(jax.jit, static_argnames="window")
@@ -61,7 +61,7 @@ def max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]
     return jnp.maximum(x[:, :, 1:].max(axis=3), x[:, :, :-1, 1])
 
 
-def _patches(x: Array, size: int, stride: int) -> Array:
+def patches(x: Array, size: int, stride: int) -> Array:
     """The window around each output position, laid along the channels."""
     n, height, width, channels = x.shape
     margin = (size // 2, size // 2)

@@ -1,40 +1,42 @@
 """Heads turn a backbone's features into predictions. The last layer is always float32."""
 
+import math
+
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from yolo_jax import tables
 from yolo_jax.config import Grid, ModelConfig
-from yolo_jax.core.grid import Predictions, split_output
-from yolo_jax.errors import UserError
-from yolo_jax.models.layers import HE, Conv, Training, dense, dropout, leaky_relu
-from yolo_jax.models.stack import Convolution, Stack
+from yolo_jax.core.grid import Predictions, activate, split_output
+from yolo_jax.models.layers import SMALL, Conv, Training, dropout, leaky_relu, matmul_precision
+from yolo_jax.models.stack import Stack
 
-# An output layer that starts small keeps the first loss and its gradient moderate.
-_SMALL = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
 # Nearly every predictor sees background, so confidences start at sigmoid(-3) = 0.05.
 _CONFIDENCE_OFFSET = -3.0
 
 
-class PaperHead(nn.Module):
-    """The end of Figure 3: convolutions, the second at stride 2, and two dense layers."""
+class TableHead(nn.Module):
+    """The end of Figure 3, and its relatives in Darknet: layers that give one flat vector."""
 
     config: ModelConfig
     classes: int
 
     @nn.compact
     def __call__(self, x: Float[Array, "N h w C"], training: Training | None) -> Predictions:
-        config = self.config
-        layers = tuple(
-            Convolution(3, config.head_width, stride=2 if row == 1 else 1)
-            for row in range(config.head_depth)
-        )
-        x = Stack(layers, name="convs")(x, training)
-        grid = Grid(config.grid_size or x.shape[1], config.boxes, self.classes)
-        x = x.transpose(0, 3, 1, 2).reshape(len(x), -1)  # Darknet flattens channels first
-        x = leaky_relu(dense(x, 4096, HE, "hidden"))
-        x = dropout(x, config.dropout, training).astype(jnp.float32)
-        return split_output(dense(x, grid.outputs, _SMALL, "output"), grid)
+        table, grid = head_table(self.config, self.classes, x.shape[1])
+        flat = Stack(table, ends_network=True, name="layers")(x, training)
+        return activate(split_output(flat, grid), self.config.sigmoid, self.config.softmax)
+
+
+def head_table(config: ModelConfig, classes: int, side: int) -> tuple[tables.Table, Grid]:
+    """The layers of a `TableHead` on features with this side, and the grid of their output."""
+    if config.layers:
+        return tables.split_table(config.layers)[1], config.grid(side, classes)
+    hidden = tables.hidden_layers(config.head, config.head_width, config.head_depth)
+    grid = config.grid(math.ceil(side / math.prod(layer.stride for layer in hidden)), classes)
+    return (*hidden, *tables.dropout(config.dropout), tables.dense(grid.outputs, "linear")), grid
 
 
 class ConvHead(nn.Module):
@@ -45,29 +47,27 @@ class ConvHead(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "N h w C"], training: Training | None) -> Predictions:
-        config = self.config
-        x = _fold(x, config.grid_size or x.shape[1])
+        config, grid = self.config, self.config.grid(x.shape[1], self.classes)
+        x = _fold(x, grid.size)
         x = leaky_relu(Conv(config.head_width, 1, batch_norm=True, name="project")(x, training))
         for row in range(config.head_depth):
             conv = Conv(config.head_width, 3, batch_norm=True, name=f"conv{row}")
             x = x + leaky_relu(conv(x, training))
         x = dropout(x, config.dropout, training).astype(jnp.float32)
-        x = Conv(self.classes + 5 * config.boxes, 1, kernel_init=_SMALL, name="output")(x)
-        slots = x[..., self.classes :].reshape(*x.shape[:3], config.boxes, 5)
-        return Predictions(
-            boxes=nn.sigmoid(slots[..., :4]),
-            confidence=nn.sigmoid(slots[..., 4] + _CONFIDENCE_OFFSET),
-            classes=nn.softmax(x[..., None, : self.classes]),
-        )
+        x = Conv(grid.outputs // grid.size**2, 1, kernel_init=SMALL, name="output")(x)
+        classes = x[..., : -5 * grid.boxes].reshape(*x.shape[:3], grid.slots, grid.classes)
+        slots = x[..., -5 * grid.boxes :].reshape(*x.shape[:3], grid.boxes, 5)
+        boxes, confidence = nn.sigmoid(slots[..., :4]), slots[..., 4] + _CONFIDENCE_OFFSET
+        return activate(Predictions(boxes, confidence, classes, grid))
 
 
 def _fold(x: Float[Array, "N h h C"], size: int) -> Float[Array, "N S S _"]:
-    """Stacks the features that lie in one cell along the channels."""
+    """Stacks the features that lie in one cell along the channels.
+
+    A map that does not divide into cells is first enlarged to the next one that does.
+    """
     n, side, _, channels = x.shape
-    if side % size:
-        raise UserError(
-            f"grid_size {size} does not divide the backbone's {side}x{side} feature map; "
-            "change it or image_size"
-        )
+    side += -side % size
+    x = jax.image.resize(x, (n, side, side, channels), "linear", precision=matmul_precision(x))
     x = x.reshape(n, size, side // size, size, side // size, channels)
     return x.swapaxes(2, 3).reshape(n, size, size, -1)

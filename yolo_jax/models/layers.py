@@ -11,6 +11,9 @@ from jaxtyping import Array, Float, Key
 from yolo_jax.models import cpu_kernels
 
 HE = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
+# An output layer that starts small keeps the first loss and its gradient moderate.
+SMALL = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
+BATCH_NORM_EPSILON = 1e-5
 
 
 class Training(NamedTuple):
@@ -109,6 +112,25 @@ class Conv(nn.Module):
             use_running_average=training is None,
             axis_name=None if training is None else training.axis_name,
             momentum=0.9,
+            epsilon=BATCH_NORM_EPSILON,
             dtype=x.dtype,
             name="norm",
         )(x)
+
+
+class Local(nn.Module):
+    """A convolution that shares nothing: each position has a kernel and a bias of its own."""
+
+    features: int
+    size: int
+    stride: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "N H W I"]) -> Float[Array, "N h w O"]:
+        windows = cpu_kernels.patches(x, self.size, self.stride)
+        init = nn.initializers.variance_scaling(2.0, "fan_in", "normal", batch_axis=(0, 1))
+        kernel = self.param("kernel", init, (*windows.shape[1:], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (*windows.shape[1:3], self.features))
+        precision = matmul_precision(x)
+        y = jnp.einsum("nhwi,hwio->nhwo", windows, kernel.astype(x.dtype), precision=precision)
+        return y + bias.astype(x.dtype)[None]

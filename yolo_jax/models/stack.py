@@ -1,70 +1,63 @@
-"""Plain networks, written as tables of layers."""
-
-from dataclasses import dataclass
+"""The one builder of every network that is a table of layers."""
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from yolo_jax.models.layers import Conv, Training, leaky_relu, max_pool
-
-
-@dataclass(frozen=True)
-class Convolution:
-    """A convolution with a leaky ReLU."""
-
-    size: int
-    features: int
-    stride: int = 1
-    batch_norm: bool = False
-
-
-@dataclass(frozen=True)
-class Pool:
-    """2x2 max-pooling at stride 2."""
-
-
-Layer = Convolution | Pool
-
-# Figure 3, as far as the paper pretrains it.
-PAPER_BACKBONE: tuple[Layer, ...] = (
-    Convolution(7, 64, stride=2),
-    Pool(),
-    Convolution(3, 192),
-    Pool(),
-    Convolution(1, 128),
-    Convolution(3, 256),
-    Convolution(1, 256),
-    Convolution(3, 512),
-    Pool(),
-    *(Convolution(1, 256), Convolution(3, 512)) * 4,
-    Convolution(1, 512),
-    Convolution(3, 1024),
-    Pool(),
-    *(Convolution(1, 512), Convolution(3, 1024)) * 2,
+from yolo_jax.models.layers import (
+    HE,
+    SMALL,
+    Conv,
+    Local,
+    Training,
+    dense,
+    dropout,
+    leaky_relu,
+    max_pool,
 )
+from yolo_jax.tables import Layer, Table
 
-TINY_BACKBONE: tuple[Layer, ...] = (
-    Convolution(3, 16, stride=2, batch_norm=True),
-    Convolution(3, 32, stride=2, batch_norm=True),
-    Convolution(3, 64, stride=2, batch_norm=True),
-    Convolution(3, 64, stride=2, batch_norm=True),
-)
+_ACTIVATIONS = {"leaky": leaky_relu, "relu": nn.relu, "linear": lambda x: x}
 
 
 class Stack(nn.Module):
-    """Applies a table of layers. Parameters are named by their row."""
+    """Applies a table of layers."""
 
-    layers: tuple[Layer, ...]
+    layers: Table
+    ends_network: bool = False
+    """If so, the last row starts small, computes in float32, and has a flat result."""
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "N H W I"], training: Training | None = None
-    ) -> Float[Array, "N h w O"]:
+    def __call__(self, x: Float[Array, "N H W I"], training: Training | None = None) -> Array:
         for row, layer in enumerate(self.layers):
-            match layer:
-                case Convolution(size, features, stride, batch_norm):
-                    conv = Conv(features, size, stride, batch_norm, name=f"conv{row}")
-                    x = leaky_relu(conv(x, training))
-                case Pool():
-                    x = max_pool(x, 2)
-        return x
+            name, init = layer_name(row, layer), HE
+            if self.ends_network and row == len(self.layers) - 1:
+                x, init = x.astype(jnp.float32), SMALL
+            features, size, stride = layer.features, layer.size, layer.stride
+            match layer.kind:
+                case "crop":
+                    x = 2 * x - 1
+                case "conv":
+                    x = Conv(features, size, stride, layer.batch_norm, init, name=name)(x, training)
+                case "local":
+                    x = Local(features, size, stride, name=name)(x)
+                case "dense":
+                    x = dense(_flatten(x), features, init, name)[:, None, None]
+                case "pool":
+                    x = max_pool(x, size)
+                case "average":
+                    x = x.mean(axis=(1, 2), keepdims=True)
+                case "dropout":  # of single values, as in Darknet
+                    x = dropout(x.reshape(len(x), -1), layer.rate, training).reshape(x.shape)
+            x = _ACTIVATIONS[layer.activation](x)
+        return _flatten(x) if self.ends_network else x
+
+
+def layer_name(row: int, layer: Layer) -> str:
+    """Under which its variables are kept."""
+    return f"{layer.kind}{row}"
+
+
+def _flatten(x: Float[Array, "N H W C"]) -> Float[Array, "N _"]:
+    """Channels first, as in Darknet."""
+    return x.transpose(0, 3, 1, 2).reshape(len(x), -1)

@@ -1,4 +1,4 @@
-"""The whole network: a backbone and a head."""
+"""The whole networks: a backbone with a head that detects, or with one that classifies."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -10,22 +10,20 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Key
 
-from yolo_jax.config import ModelConfig, Precision
+from yolo_jax import tables
+from yolo_jax.config import ClassifierConfig, ModelConfig, Precision
 from yolo_jax.core.grid import Predictions
 from yolo_jax.models.dinov2 import DINOV2, Dinov2
-from yolo_jax.models.heads import ConvHead, PaperHead
+from yolo_jax.models.heads import ConvHead, TableHead
 from yolo_jax.models.layers import Training
 from yolo_jax.models.resnet import RESNETS, ResNet
-from yolo_jax.models.stack import PAPER_BACKBONE, TINY_BACKBONE, Stack
+from yolo_jax.models.stack import Stack
 
 Variables = dict[str, Any]
 
-_TABLES = {"paper": PAPER_BACKBONE, "tiny": TINY_BACKBONE}
 _STAGED = dict.fromkeys(RESNETS, ResNet) | dict.fromkeys(DINOV2, Dinov2)
-_HEADS = {"paper": PaperHead, "conv": ConvHead}
-# The mean and spread that a backbone expects to be removed from RGB in [0, 1].
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_DARKNET_2015 = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
+# The mean and spread that published backbones expect to be removed from RGB in [0, 1].
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Yolo(nn.Module):
@@ -37,8 +35,10 @@ class Yolo(nn.Module):
 
     def setup(self) -> None:
         name, frozen = self.config.backbone, self.config.frozen_stages
-        self.backbone = _STAGED[name](name, frozen) if name in _STAGED else Stack(_TABLES[name])
-        self.head = _HEADS[self.config.head](self.config, self.classes)
+        table = self.config.backbone_table
+        self.backbone = _STAGED[name](name, frozen) if table is None else Stack(table)
+        head = ConvHead if self.config.head == "conv" else TableHead
+        self.head = head(self.config, self.classes)
 
     def __call__(
         self, images: Float[Array, "N H W 3"], training: Training | None = None
@@ -48,9 +48,10 @@ class Yolo(nn.Module):
     def features(
         self, images: Float[Array, "N H W 3"], training: Training | None = None
     ) -> Float[Array, "N h w C"]:
-        statistics = _IMAGENET if self.config.backbone in _STAGED else _DARKNET_2015
-        mean, spread = jnp.array(statistics).reshape(2, 1, 1, 1, 3)
-        return self.backbone(((images - mean) / spread).astype(self.dtype), training)
+        if self.config.is_published:
+            mean, spread = jnp.array(IMAGENET).reshape(2, 1, 1, 1, 3)
+            images = (images - mean) / spread
+        return self.backbone(images.astype(self.dtype), training)
 
     def from_features(
         self, features: Float[Array, "N h w C"], training: Training | None = None
@@ -59,15 +60,35 @@ class Yolo(nn.Module):
         return self.head(features.astype(self.dtype), training)
 
 
+class Classifier(nn.Module):
+    """RGB images in [0, 1] to logits. Its backbone's variables fit the same backbone in `Yolo`."""
+
+    config: ClassifierConfig
+    classes: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, images: Float[Array, "N H W 3"], training: Training | None = None
+    ) -> Float[Array, "N classes"]:
+        x = Stack(self.config.backbone_table, name="backbone")(images.astype(self.dtype), training)
+        output = tables.dense(self.classes, "linear")
+        head = (tables.AVERAGE, *tables.dropout(self.config.dropout), output)
+        return Stack(head, ends_network=True, name="head")(x, training)
+
+
+Network = Yolo | Classifier
+
+
 @partial(jax.jit, static_argnames=("model", "head_only"))
-def initial_variables(model: Yolo, key: Key[Array, ""], head_only: bool = False) -> Variables:
+def initial_variables(model: Network, key: Key[Array, ""], head_only: bool = False) -> Variables:
     """Random `params`, and `batch_stats` if the model has any."""
     if head_only:
         return dict(model.init(key, jnp.zeros((1, *feature_shape(model))), method="from_features"))
     return dict(model.init(key, _blank_image(model)))
 
 
-def variable_shapes(model: Yolo, head_only: bool = False) -> Variables:
+def variable_shapes(model: Network, head_only: bool = False) -> Variables:
     return jax.eval_shape(lambda: initial_variables(model, jax.random.key(0), head_only))
 
 
@@ -79,7 +100,7 @@ def feature_shape(model: Yolo) -> tuple[int, ...]:
     return features.shape[1:]
 
 
-def _blank_image(model: Yolo) -> Float[Array, "1 H W 3"]:
+def _blank_image(model: Network) -> Float[Array, "1 H W 3"]:
     return jnp.zeros((1, model.config.image_size, model.config.image_size, 3))
 
 

@@ -1,38 +1,37 @@
-"""Image files in; a folder of drawn pictures and detections.json out."""
+"""Image and video files in; a folder of drawn pictures and videos, and their detections, out."""
 
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
 from yolo_jax.data.images import IMAGE_SUFFIXES, Image, read_image, write_jpeg
-from yolo_jax.detector import Detector
+from yolo_jax.data.video import VIDEO_SUFFIXES
+from yolo_jax.detector import Detector, Fitted
 from yolo_jax.errors import UserError, listing
-from yolo_jax.files import write_json
+from yolo_jax.files import find_files, write_json
 from yolo_jax.plots.boxes import draw_detections
+from yolo_jax.plots.film import DRAWN_VIDEO, write_film
 
 _log = logging.getLogger(__name__)
 
-# The ending keeps a picture from replacing a user's photo, and from being taken for one.
-_DRAWN = ".detections.jpg"
+# The endings keep what is drawn from replacing a user's file, and from being taken for one.
+_DRAWN, _EXPLAINED = ".detections.jpg", ".explained.png"
 
 
-def find_images(inputs: Sequence[Path]) -> list[Path]:
-    """The given files, and the images anywhere in the given folders, each once."""
-    if not inputs:
-        raise UserError("give at least one image file or folder")
-    paths = []
+def find_inputs(inputs: Sequence[Path]) -> list[Path]:
+    """The given files, and the images and videos anywhere in the given folders, each once."""
+    paths, suffixes = [], IMAGE_SUFFIXES + VIDEO_SUFFIXES
     for path in inputs:
         if not path.exists():
             raise UserError(f"{path} does not exist")
-        found = (
-            sorted(f for f in path.rglob("*") if _is_photo(f, path)) if path.is_dir() else [path]
-        )
-        if not found:
-            raise UserError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)})")
-        paths += found
+        ours = (_DRAWN, _EXPLAINED, DRAWN_VIDEO)
+        found = [file for file in find_files(path, suffixes) if not file.name.endswith(ours)]
+        if path.is_dir() and not found:
+            raise UserError(f"{path} holds no images or videos ({', '.join(suffixes)})")
+        paths += found or [path]
     return list(dict.fromkeys(paths))
 
 
@@ -40,50 +39,63 @@ def write_gallery(
     detector: Detector,
     paths: Sequence[Path],
     out: Path,
-    score_threshold: float,
-    iou_threshold: float,
+    thresholds: tuple[float, float],
+    explain: bool = False,
+    frames: int | None = None,
+    show: bool = False,
 ) -> None:
-    """An unreadable image does not cost the others their results; it is an error at the end."""
+    """An unreadable file does not cost the others their results; it is an error at the end."""
+    videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
+    photos = [path for path in paths if path.suffix.lower() not in VIDEO_SUFFIXES]
+    problems = _draw_photos(detector, _free_stems(photos), out, thresholds, explain)
+    for path, stem in _free_stems(videos).items():
+        try:
+            write_film(detector, path, out / (stem + DRAWN_VIDEO), thresholds, frames, show)
+        except UserError as error:
+            problems.append(str(error))
+    if problems:
+        raise UserError(f"{len(problems)} of {len(paths)} files were left out:{listing(problems)}")
+
+
+def _draw_photos(
+    detector: Detector,
+    stems: Mapping[Path, str],
+    out: Path,
+    thresholds: tuple[float, float],
+    explain: bool,
+) -> list[str]:
+    """Returns what was wrong with those that could not be read."""
     problems: list[str] = []
 
-    def readable() -> Iterator[tuple[Path, Image]]:
-        for path in tqdm(paths, leave=False, unit="image", disable=None):
+    def readable() -> Iterator[tuple[Fitted, tuple[Path, Image]]]:
+        for path in tqdm(stems, leave=False, unit="image", disable=None):
             try:
-                yield path, read_image(path)
+                image = read_image(path)
+                yield detector.fit(image), (path, image)
             except UserError as error:
                 problems.append(str(error))
 
-    for_drawing, for_detecting = itertools.tee(readable())
-    stream = detector.stream((image for _, image in for_detecting), score_threshold, iou_threshold)
-    entries, taken = [], set[str]()
-    for found, (path, image) in zip(stream, for_drawing, strict=True):
-        picture = _free_name(path.stem, taken)
+    entries = []
+    for found, (path, image) in detector.stream_fitted(readable(), *thresholds):
+        picture = stems[path] + _DRAWN
         write_jpeg(out / picture, draw_detections(image, found, detector.classes))
-        entries.append(
-            {
-                "image": str(path),
-                "picture": picture,
-                "boxes": found.boxes.tolist(),
-                "scores": found.scores.tolist(),
-                "labels": [detector.classes[label] for label in found.labels],
-            }
-        )
+        entries.append({"image": str(path), "picture": picture, **found.record(detector.classes)})
+        if explain:
+            from yolo_jax.plots.explanation import plot_explanation  # Matplotlib is slow to load
+
+            plot_explanation(detector, image, thresholds, out / (stems[path] + _EXPLAINED))
     if entries:
         write_json(out / "detections.json", entries)
         count = sum(len(entry["scores"]) for entry in entries)
         _log.info("%d detections in %d images; see %s", count, len(entries), out)
-    if problems:
-        raise UserError(f"{len(problems)} of {len(paths)} images were left out:{listing(problems)}")
+    return problems
 
 
-def _is_photo(path: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-    return path.suffix.lower() in IMAGE_SUFFIXES and not hidden and not path.name.endswith(_DRAWN)
-
-
-def _free_name(stem: str, taken: set[str]) -> str:
-    """Numbers a stem that was seen before, and records the name in `taken`."""
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    stem = next(candidate for candidate in stems if candidate.casefold() not in taken)
-    taken.add(stem.casefold())
-    return stem + _DRAWN
+def _free_stems(paths: Sequence[Path]) -> dict[Path, str]:
+    """Numbers each stem that was seen before."""
+    stems, taken = {}, set[str]()
+    for path in paths:
+        choices = itertools.chain([path.stem], (f"{path.stem}-{n}" for n in itertools.count(2)))
+        stems[path] = next(stem for stem in choices if stem.casefold() not in taken)
+        taken.add(stems[path].casefold())
+    return stems

@@ -1,4 +1,4 @@
-"""Pictures of a grid of loss weights: heat maps, shares and curves."""
+"""Pictures of a grid of loss weights: heat maps and curves."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -17,6 +17,7 @@ Weights = tuple[float, float]  # coord, noobj
 Panels = Mapping[str, Mapping[Weights, Value]]  # by title
 
 _COORD, _NOOBJ = r"$\lambda_\mathrm{coord}$", r"$\lambda_\mathrm{noobj}$"
+WEIGHT_NAMES = f"{_COORD}, {_NOOBJ}"
 
 
 class Square(NamedTuple):
@@ -49,27 +50,6 @@ def plot_heatmaps(panels: Panels[Square], paper: Weights, title: str, path: Path
         axes.set(xlim=(-0.5, len(noobjs) - 0.5), ylim=(-0.5, len(coords) - 0.5))
         axes.set(xlabel=_NOOBJ, ylabel=_COORD)
         axes.set_title(name, fontsize=10, parse_math=False)
-    save_figure(figure, path)
-
-
-def plot_shares(panels: Panels[Mapping[str, float]], path: Path) -> None:
-    """A stacked bar for each setting. One without shares is left blank."""
-    rows = max(map(len, panels.values()))
-    figure = Figure(figsize=(8 * len(panels), 0.3 * rows + 1.6), layout="constrained")
-    kinds = list(dict.fromkeys(k for p in panels.values() for bar in p.values() for k in bar))
-    for number, (name, bars) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(1, len(panels), number)
-        labels, left = [f"{coord:g}, {noobj:g}" for coord, noobj in bars], np.zeros(len(bars))
-        for kind in kinds:
-            widths = np.array([100 * bar.get(kind, 0) for bar in bars.values()])
-            drawn = axes.barh(labels, widths, left=left, label=kind if number == 1 else None)
-            axes.bar_label(drawn, [f"{w:.0f}" * bool(w > 3) for w in widths], label_type="center")
-            left = left + widths
-        axes.set(xlim=(0, 100), xlabel="% of the best detections", ylabel=f"{_COORD}, {_NOOBJ}")
-        axes.set_title(name, fontsize=10, parse_math=False)
-        axes.invert_yaxis()
-    if kinds:
-        figure.legend(loc="outside upper center", ncols=len(kinds), frameon=False)
     save_figure(figure, path)
 
 

@@ -95,7 +95,7 @@ class FeatureCache:
             window, square = whole_window(size), stretch(image, side)
         else:
             window = draw_window(size, self.store.augment, rng)
-            square = crop(image, window, side)
+            square = crop(image, window, side, self.store.augment.fill)
         seed = rng.integers(2**32, dtype=np.uint32)
         inputs = {"image": square, "seed": seed, "plain": np.bool_(view == PLAIN)}
         return inputs, (example, view, size, window)
@@ -106,7 +106,7 @@ def _features(
     model: Yolo, augment: AugmentConfig, backbone: Variables, views: dict[str, Array]
 ) -> Float[Array, "N h w C"]:
     def colour(image: Array, seed: Array, plain: Array) -> Array:
-        jittered = jitter_colour(jax.random.key(seed), image, augment.saturation, augment.exposure)
+        jittered = jitter_colour(jax.random.key(seed), image, augment)
         return jnp.where(plain, image, jittered)
 
     images = jax.vmap(colour)(views["image"] / 255, views["seed"], views["plain"])

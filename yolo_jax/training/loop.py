@@ -10,14 +10,13 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from tqdm import tqdm
 
-from yolo_jax.config import Config
+from yolo_jax.config import RunConfig
 from yolo_jax.errors import UserError
 from yolo_jax.run_folder import RunFolder
 from yolo_jax.training.checkpoints import Checkpoints
-from yolo_jax.training.devices import ParallelStep
+from yolo_jax.training.engine import Engine
 from yolo_jax.training.metrics_log import MetricsLog
 from yolo_jax.training.step import Batch, Metrics, TrainState
 
@@ -39,11 +38,9 @@ class DivergedError(UserError):
 class Task:
     """What is to be trained."""
 
-    step: ParallelStep
+    engine: Engine
     weights: Any
     """The objective's traced argument."""
-    schedule: optax.Schedule
-    state_shapes: TrainState
     initial_state: Callable[[], TrainState]
     batches: Callable[[int], Generator[Batch, None, None]]
     """From a step's index to the batches from there on."""
@@ -51,15 +48,15 @@ class Task:
     """Figures for the log, every `eval_every` steps before the last."""
 
 
-def fit(task: Task, config: Config, folder: RunFolder) -> TrainState:
+def fit(task: Task, config: RunConfig, folder: RunFolder) -> TrainState:
     """Trains to `config.steps`, from the folder's newest checkpoint if it has one."""
     with closing(Checkpoints(folder.checkpoints)) as checkpoints:
-        state = checkpoints.restore(task.state_shapes)
+        state = checkpoints.restore(task.engine.state_shapes)
         if state is None:
             state = task.initial_state()
         else:
             _log.info("resuming from step %d", state.step)
-        state = task.step.replicate(state)
+        state = task.engine.step.replicate(state)
         with closing(MetricsLog(folder, int(state.step))) as log:
             try:
                 state = _run_steps(task, config, state, checkpoints, log)
@@ -75,7 +72,7 @@ def fit(task: Task, config: Config, folder: RunFolder) -> TrainState:
 
 
 def _run_steps(
-    task: Task, config: Config, state: TrainState, checkpoints: Checkpoints, log: MetricsLog
+    task: Task, config: RunConfig, state: TrainState, checkpoints: Checkpoints, log: MetricsLog
 ) -> TrainState:
     start = int(state.step)
     bar = tqdm(total=config.steps, initial=start, unit="step", smoothing=0.05, disable=None)
@@ -84,8 +81,8 @@ def _run_steps(
         # meanwhile runs ahead, reading batches and copying them to the devices.
         pending: list[Metrics] = []
         since = time.perf_counter()
-        for step, batch in enumerate(map(task.step.shard, batches), start + 1):
-            state, metrics = task.step(state, batch, config.seed, task.weights)
+        for step, batch in enumerate(map(task.engine.step.shard, batches), start + 1):
+            state, metrics = task.engine.step(state, batch, config.seed, task.weights)
             pending.append(metrics)
             last = step == config.steps
             saving = last or _due(step, config.checkpoint_every)
@@ -95,7 +92,7 @@ def _run_steps(
 
             figures = _mean_metrics(pending, step)
             rate = len(pending) * config.batch_size / (time.perf_counter() - since)
-            learning_rate = float(np.asarray(task.schedule(step - 1)))
+            learning_rate = float(np.asarray(task.engine.schedule(step - 1)))
             log.write(step, figures | {"learning_rate": learning_rate, "images_per_second": rate})
             _show_progress(bar, step, config, figures["loss"], rate)
             if validating and task.validate:
@@ -120,7 +117,7 @@ def _mean_metrics(pending: list[Metrics], step: int) -> dict[str, float]:
     return {name: float(np.mean([metrics[name] for metrics in fetched])) for name in names}
 
 
-def _show_progress(bar: tqdm, step: int, config: Config, loss: float, rate: float) -> None:
+def _show_progress(bar: tqdm, step: int, config: RunConfig, loss: float, rate: float) -> None:
     """On the bar, or as a plain line where the output is a file."""
     status = f"loss {loss:.3f}, {rate:.1f} images/s"
     if bar.disable:

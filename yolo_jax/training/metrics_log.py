@@ -1,6 +1,7 @@
 """A run's figures over time: metrics.jsonl, TensorBoard and the loss plot."""
 
 import json
+from contextlib import closing
 from typing import Any
 
 from tensorboardX import SummaryWriter
@@ -9,7 +10,7 @@ from yolo_jax.files import write_text
 from yolo_jax.plots.curves import plot_losses
 from yolo_jax.run_folder import RunFolder
 
-_NOT_LOSS_TERMS = ("step", "grad_norm", "learning_rate", "images_per_second")
+_NOT_LOSS_TERMS = ("step", "grad_norm", "learning_rate", "images_per_second", "top1", "top5")
 
 
 class MetricsLog:
@@ -43,3 +44,10 @@ class MetricsLog:
 
     def close(self) -> None:
         self._board.close()
+
+
+def log_final_score(folder: RunFolder, step: int, values: dict[str, Any]) -> None:
+    """Adds the line, unless the log has it."""
+    with closing(MetricsLog(folder, step)) as log:
+        if not log.has_evaluation(step):
+            log.write(step, values)

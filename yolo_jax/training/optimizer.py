@@ -11,10 +11,9 @@ from jax.typing import ArrayLike
 
 from yolo_jax.config import OptimizerConfig
 
-# Darknet's 2015 yolo.cfg: shares of the peak rate from each third of the warm-up on, and tenfold
-# drops at 20,000 and 30,000 of its 40,000 updates.
-_STAIRS = (0.1, 0.25, 0.5, 1.0)
-_DROPS = (0.5, 0.75)
+# The shares of the run at which the rate drops tenfold: 20,000 and 30,000 of Darknet's 40,000
+# updates, and 75 and 105 of the paper's 135 epochs.
+_DROPS = {"darknet": (1 / 2, 3 / 4), "paper": (75 / 135, 105 / 135)}
 
 
 def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
@@ -23,12 +22,15 @@ def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
     def schedule(count: ArrayLike) -> ArrayLike:
         update = jnp.asarray(count) + 1  # Darknet counts updates from 1, optax from 0
         warmup = max(config.warmup_steps, 1)
-        if config.schedule == "darknet":
-            rise = jnp.array(_STAIRS)[jnp.minimum(3 * update // warmup, 3)]
-            decay = 0.1 ** sum(update >= share * steps for share in _DROPS)
+        rise = jnp.minimum(update / warmup, 1)
+        if config.schedule == "cosine":
+            return config.learning_rate * rise * optax.cosine_decay_schedule(1.0, steps)(count)
+        if config.schedule == "paper":
+            rise = 0.1 + 0.9 * rise
         else:
-            rise = jnp.minimum(update / warmup, 1)
-            decay = optax.cosine_decay_schedule(1.0, steps)(count)
+            stair = len(config.warmup_stairs) * jnp.minimum(update, warmup) // warmup
+            rise = jnp.array([*config.warmup_stairs, 1.0])[stair]
+        decay = 0.1 ** sum(update >= share * steps for share in _DROPS[config.schedule])
         return config.learning_rate * rise * decay
 
     return schedule

@@ -86,7 +86,9 @@ def _trainers(cells: Mapping[str, Config], dataset: Dataset, folder: SweepFolder
     for name, cell in cells.items():
         trainer = trainers[compiled_part(cell)]
         if trainer.scored is None:
-            raise UserError(f"{dataset.path} has no annotated test split; use a holdout")
+            raise UserError(
+                f"{dataset.path} leaves no annotated test split to score; use a holdout"
+            )
         trainer.check(cell, folder.cell(name))
         folder.check_conditions(name, trainer.conditions)
     for trainer in trainers.values():

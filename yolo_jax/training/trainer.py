@@ -2,7 +2,6 @@
 
 import logging
 import time
-from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 from yolo_jax.config import Config
 from yolo_jax.data.dataset import Dataset, Split
 from yolo_jax.data.features import FeatureStore
-from yolo_jax.data.pipeline import accelerator_workers, training_batches
+from yolo_jax.data.pipeline import choose_workers, training_batches
 from yolo_jax.data.schema import VOC_YEARS
 from yolo_jax.detector import Detector, load
 from yolo_jax.evaluation.evaluate import evaluate_detector
@@ -29,13 +28,12 @@ from yolo_jax.models.yolo import (
 )
 from yolo_jax.run_folder import RunFolder
 from yolo_jax.training.cells import compiled_part
-from yolo_jax.training.devices import ParallelStep
+from yolo_jax.training.engine import Engine, initial_key
 from yolo_jax.training.feature_cache import FeatureCache, Wanted
 from yolo_jax.training.loop import Task, fit
-from yolo_jax.training.metrics_log import MetricsLog
+from yolo_jax.training.metrics_log import log_final_score
 from yolo_jax.training.objective import detection_objective
-from yolo_jax.training.optimizer import make_optimizer, make_schedule
-from yolo_jax.training.step import TrainState, initial_state
+from yolo_jax.training.step import TrainState
 from yolo_jax.weights.model_file import TrainedModel, write_model
 from yolo_jax.weights.pretrained import read_backbone, weights_digest, with_backbone
 
@@ -50,21 +48,17 @@ class Trainer:
     """
 
     def __init__(self, config: Config, dataset: Dataset, default_cache_dir: Path) -> None:
-        self._config, self._dataset = compiled_part(config), dataset
-        dtype = compute_dtype(config.precision, jax.local_devices()[0])
-        self._model = Yolo(config.model, len(dataset.classes), dtype)
-        self._schedule = make_schedule(config.optimizer, config.steps)
-        frozen = partial(is_frozen, config.model)
-        optimizer = make_optimizer(config.optimizer, self._schedule, frozen)
-        objective = detection_objective(self._model, config.loss, config.augment)
-        self._step = ParallelStep(objective, optimizer, config.batch_size, config.accumulate)
-        self._new_state = jax.jit(partial(initial_state, optimizer=optimizer), donate_argnums=0)
-        shapes = variable_shapes(self._model, head_only=bool(config.cache_views))
-        self._state_shapes = jax.eval_shape(self._new_state, shapes)
-
-        images, self._holdout = dataset.read_training().withhold(config.holdout)
+        self._compiled, self._dataset = compiled_part(config), dataset
+        images, self._holdout = dataset.read_training(config.train_on_test).withhold(config.holdout)
         self._images = images.first(config.limit)
         self._data = self._images.describe()
+        self._config = config = self._compiled.on_images(len(self._images))
+
+        dtype = compute_dtype(config.precision, jax.local_devices()[0])
+        self._model = Yolo(config.architecture, len(dataset.classes), dtype)
+        objective = detection_objective(self._model, config.loss, config.augment)
+        shapes = variable_shapes(self._model, head_only=bool(config.cache_views))
+        self._engine = Engine(config, objective, shapes, partial(is_frozen, config.model))
         self._cache = None
         if config.cache_views:
             root = local_path(config.cache_dir or default_cache_dir)
@@ -76,7 +70,7 @@ class Trainer:
     @cached_property
     def _backbone(self) -> Variables:
         source = self._config.pretrained
-        return read_backbone(source, self._model) if source else {}
+        return read_backbone(source, self._model, self._config.cfg) if source else {}
 
     @cached_property
     def _digest(self) -> str:
@@ -89,6 +83,9 @@ class Trainer:
             return None
         if self._config.holdout:
             return self._holdout
+        if self._config.train_on_test:
+            _log.warning("nothing will be scored: the test split is trained on")
+            return None
         if "test" in self._dataset.splits:
             return self._dataset.read("test")
         _log.warning(f"nothing will be scored: {self._dataset.path} has no annotated test split")
@@ -108,11 +105,11 @@ class Trainer:
         return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(variable_shapes(self._model)))
 
     def can_run(self, config: Config) -> bool:
-        return compiled_part(config) == self._config
+        return compiled_part(config) == self._compiled
 
     def check(self, config: Config, folder: RunFolder) -> None:
         """Raises whatever would keep the run from starting, before anything is written."""
-        folder.check(config, self._data)
+        folder.check(config.on_images(len(self._images)), self._data)
         if not folder.has_weights():
             _ = self._backbone  # a run that has its own weights needs no download
 
@@ -122,12 +119,8 @@ class Trainer:
             self._cache.check_space(self._views(training=True))
 
     def announce(self) -> None:
-        config, devices = self._config, self._step.devices
-        count = sum(x.size for x in jax.tree.leaves(self._state_shapes.params))
-        _log.info(
-            f"training {count:,} parameters on {len(devices)} x {devices[0].device_kind} "
-            f"in {np.dtype(self._model.dtype).name}"
-        )
+        config = self._config
+        self._engine.announce(self._model.dtype)
         withheld = f"; {len(self._holdout)} more are withheld" if config.holdout else ""
         _log.info(f"data: {len(self._images)} images of {', '.join(self._images.parts)}{withheld}")
         for note in self._notes():
@@ -136,6 +129,7 @@ class Trainer:
     def run(self, config: Config, folder: RunFolder) -> dict[str, Any] | None:
         """Does whatever the folder lacks of the run. Returns its final metrics, if it is scored."""
         assert self.can_run(config)
+        config = config.on_images(len(self._images))
         folder.claim(config, self._data)
         if folder.model.exists():
             _log.info(f"resuming from step {config.steps}: the training is complete")
@@ -145,14 +139,10 @@ class Trainer:
 
     def _task(self, config: Config) -> Task:
         store = self._features(training=True)
-        workers = config.workers
-        if workers is None:  # on the CPU the network needs every core; features need no decoding
-            workers = 0 if store or jax.default_backend() == "cpu" else accelerator_workers(config)
+        workers = choose_workers(config, decoding=store is None)
         return Task(
-            step=self._step,
+            engine=self._engine,
             weights=config.loss.weights,
-            schedule=self._schedule,
-            state_shapes=self._state_shapes,
             initial_state=partial(self._initial_state, config.seed),
             batches=partial(training_batches, self._images, config, workers=workers, store=store),
             validate=self._validate if config.holdout else None,
@@ -170,10 +160,9 @@ class Trainer:
         return wanted + ([(self.scored, 1)] if self.scored else [])
 
     def _initial_state(self, seed: int) -> TrainState:
-        # The step's keys fold its index into the seed, and no step has the index -1.
-        key = jax.random.fold_in(jax.random.key(np.uint32(seed)), np.uint32(2**32 - 1))
-        variables = initial_variables(self._model, key, head_only=bool(self._cache))
-        return self._new_state(with_backbone(variables, {} if self._cache else self._backbone))
+        variables = initial_variables(self._model, initial_key(seed), head_only=bool(self._cache))
+        backbone = {} if self._cache else self._backbone
+        return self._engine.new_state(with_backbone(variables, backbone))
 
     def _notes(self) -> list[str]:
         """Where a run falls short of the paper's recipe. Every result repeats these."""
@@ -182,6 +171,8 @@ class Trainer:
         if len(years) == 1:
             year = VOC_YEARS[years[0]]
             notes.append(f"trained on {year} only; the paper trains on VOC2007 and VOC2012")
+        if config.train_on_test:
+            notes.append("trained on the test split too, so a score on that split means nothing")
         if config.limit:
             notes.append(f"trained on the first {len(self._images)} images only")
         if not config.pretrained:
@@ -200,7 +191,7 @@ class Trainer:
             "notes": self._notes(),
         }
         variables = with_backbone(state.variables, self._backbone if self._cache else {})
-        return TrainedModel(self._config.model, self._dataset.classes, variables, training)
+        return TrainedModel(self._model.config, self._dataset.classes, variables, training)
 
     def _validate(self, state: TrainState) -> dict[str, Any]:
         start, detector = time.perf_counter(), Detector(self._trained_model(state))
@@ -216,9 +207,7 @@ class Trainer:
                 return None
             evaluate_detector(load(folder.model), self.scored, folder.evaluation, self._features())
         metrics = read_json(result)
-        with closing(MetricsLog(folder, self._config.steps)) as log:
-            if not log.has_evaluation(self._config.steps):
-                log.write(self._config.steps, _log_line(metrics, start))
+        log_final_score(folder, self._config.steps, _log_line(metrics, start))
         return metrics
 
 

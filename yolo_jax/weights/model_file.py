@@ -3,38 +3,44 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from yolo_jax.config import ModelConfig
+from yolo_jax.config import ClassifierConfig, ModelConfig
 from yolo_jax.errors import UserError
 from yolo_jax.files import replacing
-from yolo_jax.models.yolo import Variables, Yolo, variable_shapes
+from yolo_jax.models.yolo import Classifier, Network, Variables, Yolo, variable_shapes
+from yolo_jax.tables import Layer
 from yolo_jax.weights.shapes import check_shapes
 
 FORMAT, FORMAT_VERSION = "yolo_jax", "1"
 
+Architecture = TypeVar("Architecture", ModelConfig, ClassifierConfig)
 
-@dataclasses.dataclass(frozen=True)
-class TrainedModel:
-    architecture: ModelConfig
+
+class Trained(NamedTuple, Generic[Architecture]):
+    architecture: Architecture
     classes: tuple[str, ...]
-    variables: Variables = dataclasses.field(repr=False)
+    variables: Variables
     training: dict[str, Any]
     """How the weights came about. Every evaluation repeats it."""
 
 
-def write_model(path: Path, model: TrainedModel) -> None:
+TrainedModel = Trained[ModelConfig]
+
+
+def write_model(path: Path, model: Trained[Any]) -> None:
     # safetensors writes an array's memory as it lies, whatever its strides.
     flat = flatten_dict(model.variables, sep="/")
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in flat.items()}
     metadata = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
+        "task": "detection" if isinstance(model.architecture, ModelConfig) else "classification",
         "architecture": json.dumps(dataclasses.asdict(model.architecture)),
         "classes": json.dumps(model.classes),
         "training": json.dumps(model.training),
@@ -43,20 +49,47 @@ def write_model(path: Path, model: TrainedModel) -> None:
         save_file(tensors, scratch, metadata)
 
 
+def is_model_file(path: Path) -> bool:
+    """As against someone else's safetensors file, or a file of another kind."""
+    return (
+        path.is_file() and path.suffix == ".safetensors" and _header(path).get("format") == FORMAT
+    )
+
+
 def read_model(path: Path) -> TrainedModel:
+    """A detector."""
+    model = read_any_model(path)
+    if not isinstance(model.architecture, ModelConfig):
+        raise UserError(f"{path} is a classifier; give it to `train` as --pretrained")
+    return model
+
+
+def read_any_model(path: Path) -> Trained[Any]:
+    metadata = _header(path)
+    if metadata.get("format") != FORMAT:
+        raise UserError(f"{path} is a safetensors file, but not a yolo_jax model")
+    if (version := metadata.get("format_version")) != FORMAT_VERSION:
+        raise UserError(f"{path} has format version {version}; upgrade yolo_jax")
+    with safe_open(path, framework="numpy") as file:
+        tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+    classes = tuple(json.loads(metadata["classes"]))
+    network = _network(metadata.get("task"), json.loads(metadata["architecture"]), len(classes))
+    check_shapes(tensors, flatten_dict(variable_shapes(network), sep="/"), path)
+    variables, training = unflatten_dict(tensors, sep="/"), json.loads(metadata["training"])
+    return Trained[Any](network.config, classes, variables, training)
+
+
+def _header(path: Path) -> dict[str, str]:
     try:
         with safe_open(path, framework="numpy") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != FORMAT:
-                raise UserError(f"{path} is a safetensors file, but not a yolo_jax model")
-            if (version := metadata.get("format_version")) != FORMAT_VERSION:
-                raise UserError(f"{path} has format version {version}; upgrade yolo_jax")
-            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+            return file.metadata() or {}
     except SafetensorError as error:
         raise UserError(f"{path} is damaged, or is not a model file: {error}") from error
-    architecture = ModelConfig(**json.loads(metadata["architecture"]))
-    classes = tuple(json.loads(metadata["classes"]))
-    expected = variable_shapes(Yolo(architecture, len(classes)))
-    check_shapes(tensors, flatten_dict(expected, sep="/"), path)
-    variables = unflatten_dict(tensors, sep="/")
-    return TrainedModel(architecture, classes, variables, json.loads(metadata["training"]))
+
+
+def _network(task: str | None, settings: dict[str, Any], classes: int) -> Network:
+    if task == "classification":
+        return Classifier(ClassifierConfig(**settings), classes)
+    settings["anchors"] = tuple(map(tuple, settings.get("anchors", ())))
+    settings["layers"] = tuple(Layer(**layer) for layer in settings.get("layers", ()))
+    return Yolo(ModelConfig(**settings), classes)

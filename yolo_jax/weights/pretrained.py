@@ -1,50 +1,48 @@
-"""Backbone weights from Hugging Face: timm's ResNets, and DINOv2 as transformers stores it."""
+"""A backbone's first weights, from wherever `pretrained` points."""
 
 import hashlib
-from collections.abc import Mapping
 from pathlib import Path
 
 import jax
-import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
-from huggingface_hub import hf_hub_download
-from safetensors.numpy import load_file
 
+from yolo_jax.config import ModelConfig
 from yolo_jax.errors import UserError
-from yolo_jax.models.dinov2 import DINOV2
-from yolo_jax.models.yolo import Variables, Yolo, variable_shapes
-from yolo_jax.weights.shapes import check_shapes
-
-_UNUSED = ("fc.weight", "fc.bias", "num_batches_tracked", "mask_token")
-_LEAVES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
-_DINOV2_LAYERS = {
-    "projection": "patch_embeddings.projection",
-    "query": "attention.attention.query",
-    "key": "attention.attention.key",
-    "value": "attention.attention.value",
-    "output": "attention.output.dense",
-    "fc1": "mlp.fc1",
-    "fc2": "mlp.fc2",
-    "layer_scale1": "layer_scale1.lambda1",
-    "layer_scale2": "layer_scale2.lambda1",
-}
+from yolo_jax.files import local_path
+from yolo_jax.models.yolo import Variables, Yolo
+from yolo_jax.run_folder import model_path
+from yolo_jax.weights.darknet import read_darknet_backbone
+from yolo_jax.weights.hub import read_published
+from yolo_jax.weights.model_file import is_model_file, read_any_model
+from yolo_jax.weights.rows import BACKBONE, adopt, to_rows
 
 
-def read_backbone(source: str, model: Yolo) -> Variables:
-    """The variables of the model's backbone, from a published model's name or its file."""
-    flat = flatten_dict(variable_shapes(model))
-    their_name = _dinov2_name if model.config.backbone in DINOV2 else _timm_name
-    paths = {their_name(*path[2:]): path for path in flat if path[1] == "backbone"}
-    found = _read(source).items()
-    tensors = {name: _from_torch(name, t) for name, t in found if not name.endswith(_UNUSED)}
-    check_shapes(tensors, {name: flat[path] for name, path in paths.items()}, source)
-    return unflatten_dict({paths[name]: tensor for name, tensor in tensors.items()})
+def read_backbone(source: str, model: Yolo, cfg: str | None = None) -> Variables:
+    """From a run or its model file, a Darknet file, or a published model's name or file."""
+    path, config = local_path(source), model.config
+    path = model_path(path) if path.is_dir() else path
+    if is_model_file(path):
+        return _from_model_file(path, config)
+    if config.is_published and not (cfg or path.suffix == ".weights"):
+        return read_published(str(path) if path.exists() else source, model)
+    if config.is_published or config.backbone_table is None:
+        raise UserError(f"Darknet's weights cannot start a {config.backbone} backbone")
+    if not path.exists() or path.suffix == ".safetensors":
+        raise UserError(
+            f"{source} is neither a run, a model file nor a Darknet .weights file, which are "
+            f"what can start the {config.backbone} backbone; --pretrained None starts at random"
+        )
+    return read_darknet_backbone(path, local_path(cfg) if cfg else None, config.backbone_table)
+
+
+def _from_model_file(path: Path, config: ModelConfig) -> Variables:
+    theirs, _, variables, _ = read_any_model(path)
+    table, wanted = theirs.backbone_table, config.backbone_table
+    if table is not None and wanted is not None:
+        return adopt(to_rows(variables, table, BACKBONE), table, wanted, path)
+    if theirs.backbone != config.backbone:
+        raise UserError(f"{path} has a {theirs.backbone} backbone, not {config.backbone}")
+    return {kind: {"backbone": v["backbone"]} for kind, v in variables.items() if "backbone" in v}
 
 
 def weights_digest(backbone: Variables) -> str:
@@ -57,44 +55,3 @@ def weights_digest(backbone: Variables) -> str:
 
 def with_backbone(variables: Variables, backbone: Variables) -> Variables:
     return unflatten_dict(flatten_dict(variables) | flatten_dict(backbone))
-
-
-def _read(source: str) -> Mapping[str, np.ndarray]:
-    try:
-        if source.endswith(".safetensors"):
-            return load_file(Path(source).expanduser())
-        return load_file(hf_hub_download(source, "model.safetensors"))
-    except Exception as error:  # those of the HTTP client share no other base with the rest
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"cannot get the pretrained weights {source}: {cause}\n"
-            "--pretrained also takes a downloaded .safetensors file, or None."
-        ) from error
-
-
-def _from_torch(name: str, tensor: np.ndarray) -> np.ndarray:
-    """PyTorch's kernels lead with their outputs; ours end with them."""
-    if tensor.ndim in (2, 4):
-        tensor = tensor.transpose(*range(2, tensor.ndim), 1, 0)
-    if name.endswith("projection.weight"):  # our patch embedding is a dense layer
-        tensor = tensor.reshape(-1, tensor.shape[-1])
-    return np.ascontiguousarray(tensor, np.float32)
-
-
-def _dinov2_name(stage: str, module: str, *rest: str) -> str:
-    """For example, stage2/block3/fc1/kernel is encoder.layer.3.mlp.fc1.weight."""
-    parts = [_DINOV2_LAYERS.get(part) or _LEAVES.get(part, part) for part in rest]
-    return ".".join([module.replace("block", "encoder.layer."), *parts])
-
-
-def _timm_name(stage: str, *rest: str) -> str:
-    """For example, stage2/block0/conv1/norm/mean is layer2.0.bn1.running_mean."""
-    prefix = ""
-    if rest[0].startswith("block"):
-        prefix = f"layer{stage.removeprefix('stage')}.{rest[0].removeprefix('block')}."
-        rest = rest[1:]
-    layer, leaf = rest[0], rest[-1]
-    conv, norm = layer, layer.replace("conv", "bn")
-    if layer == "shortcut":
-        conv, norm = "downsample.0", "downsample.1"
-    return prefix + f"{conv if leaf == 'kernel' else norm}.{_LEAVES[leaf]}"

@@ -1,0 +1,24 @@
+"""Reading a tar file from end to end."""
+
+import io
+import tarfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from yolo_jax.errors import UserError
+
+
+def read_tar(path: Path, content: bytes | None = None) -> Iterator[tuple[PurePosixPath, bytes]]:
+    """Each plain file's relative name and bytes. A tar inside a tar is given as `content`."""
+    try:
+        with tarfile.open(path, fileobj=None if content is None else io.BytesIO(content)) as tar:
+            for member in tar:
+                if member.isfile() and (data := tar.extractfile(member)):
+                    yield PurePosixPath(member.name.lstrip("/")), data.read()
+            # tarfile takes a cut between two members for the end. A true end is a block of zeros.
+            tar.fileobj.seek(tar.offset)
+            if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is not a whole tar file") from error
