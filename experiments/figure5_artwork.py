@@ -1,0 +1,43 @@
+"""Figure 5: how well a model that learned from photographs finds people in artwork.
+
+    yolo-jax prepare PeopleArt --out art
+    python experiments/figure5_artwork.py runs/a --data data art --out figure5.png
+
+Scores the class `person` on the test split of each prepared data set, and draws the curves.
+"""
+
+from pathlib import Path
+
+import tyro
+
+from yolo_jax.cli.main import start
+from yolo_jax.evaluation.markdown import markdown_table, percent
+
+PAPER = {
+    "voc/2007": {"paper's AP": "59.2"},
+    "picasso": {"paper's AP": "53.3", "paper's best F1": "0.590"},
+    "people_art": {"paper's AP": "45"},
+}
+
+
+def main(model: Path, /, data: tuple[Path, ...], out: Path, cfg: Path | None = None) -> None:
+    from yolo_jax.data.dataset import Dataset
+    from yolo_jax.detector import load
+    from yolo_jax.evaluation.evaluate import evaluate_detector
+    from yolo_jax.plots.curves import plot_precision_recall
+
+    tests = [Dataset(path).read("test").only("person") for path in data]
+    detector, rows, curves = load(model, cfg=cfg), [], {}
+    for test in tests:
+        name = next(iter(test.parts)).removesuffix(" test")
+        curves[name] = curve = evaluate_detector(detector, test).curves["person"]
+        assert curve is not None  # a split without people has been refused
+        row = {"data": name, "images": str(len(test)), "AP": percent(curve.eleven_point_ap)}
+        row |= {"AP by area": percent(curve.area_ap), "best F1": f"{curve.best_f1:.3f}"}
+        rows.append(row | PAPER.get(name, {}))
+    plot_precision_recall({n: curve for n, curve in curves.items() if curve}, "person", out)
+    print(markdown_table(rows))
+
+
+if __name__ == "__main__":
+    start(lambda: tyro.cli(main, description=__doc__))
