@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Rectangle
 
 from yolo_jax.core.grid import decode
 from yolo_jax.data.images import Image
@@ -25,10 +25,9 @@ def plot_explanation(
     # With anchors a cell has several class vectors, and its most confident predictor's is shown.
     slot = confidence.argmax(-1) % predictions.grid.slots
     labels = np.asarray(predictions.classes).argmax(-1)[*np.indices(slot.shape), slot]
-    colours = {label: class_colour(label) for label in np.unique(labels)}
 
     shape = np.clip(size[1] / size[0], 0.4, 1.5)
-    figure = Figure(figsize=(12, 10 * shape + 1), layout="constrained")
+    figure = Figure(figsize=(12, 12 * shape + 0.7), layout="constrained")
     titles = (
         f"the {cells} x {cells} grid",
         "each cell's best class, as strong as its confidence",
@@ -46,14 +45,11 @@ def plot_explanation(
         axes.hlines(lines, 0, 1, "white", linewidth=1)
         axes.vlines(lines, 0, 1, "white", linewidth=1)
     for (row, column), label in np.ndenumerate(labels):
-        strength = 0.3 + 0.65 * confidence[row, column].max()
-        corner = column / cells, row / cells
-        class_map.add_patch(Rectangle(corner, *[1 / cells] * 2, fc=(colours[label], strength)))
-    keys = [Patch(color=colour) for colour in colours.values()]
-    names = [detector.classes[label] for label in colours]
-    legend = class_map.legend(keys, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+        strength = 0.5 + 0.45 * confidence[row, column].max()
+        x, y, side = column / cells, row / cells, 1 / cells
+        class_map.add_patch(Rectangle((x, y), side, side, fc=(class_colour(label), strength)))
+        text = {"ha": "center", "va": "center", "size": min(12, 65 / cells), "parse_math": False}
+        class_map.text(x + side / 2, y + side / 2, detector.classes[label], text, clip_on=True)
     for box, thickness in zip(boxes, 0.15 + _THICKEST * confidence.ravel(), strict=True):
         all_boxes.add_patch(Rectangle(box[:2], *(box[2:] - box[:2]), fill=False, lw=thickness))
     save_figure(figure, path)
