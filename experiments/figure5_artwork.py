@@ -11,6 +11,7 @@ from pathlib import Path
 import tyro
 
 from yolo_jax.cli.main import start
+from yolo_jax.errors import UserError
 from yolo_jax.evaluation.markdown import markdown_table, percent
 
 PAPER = {
@@ -26,6 +27,8 @@ def main(model: Path, /, data: tuple[Path, ...], out: Path, cfg: Path | None = N
     from yolo_jax.evaluation.evaluate import evaluate_detector
     from yolo_jax.plots.curves import plot_precision_recall
 
+    if not data:
+        raise UserError("--data needs at least one prepared data set")
     tests = [Dataset(path).read("test").only("person") for path in data]
     detector, rows, curves = load(model, cfg=cfg), [], {}
     for test in tests:

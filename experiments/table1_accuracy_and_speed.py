@@ -3,8 +3,8 @@
     python experiments/table1_accuracy_and_speed.py --data data --workdir table1 --imagenet data
 
 Pretrains and trains Fast YOLO, YOLO and YOLO VGG-16, which takes an accelerator and days. Run it
-again to resume. `--no-train` times the networks with random weights, and `--models` adds rows for
-finished runs, model files, or Darknet's weights with `--cfg`.
+again to resume. `--no-train` times the networks with random weights, and `--models` takes finished
+runs, model files, or Darknet's weights with `--cfg`, in their place.
 """
 
 import time
@@ -32,7 +32,7 @@ FRAMES = 30
 def main(
     data: Path,
     workdir: Path,
-    presets: tuple[Literal[DarknetName, "vgg16"], ...] = ("fast", "paper", "vgg16"),
+    presets: tuple[Literal[DarknetName, "vgg16"], ...] = (),
     imagenet: Path | None = None,
     schedule: Literal["darknet", "paper"] = "darknet",
     train: bool = True,
@@ -59,7 +59,7 @@ def main(
     for path in models:
         detector = load(path, precision, cfg=cfg if path.suffix == ".weights" else None)
         add(str(path), detector, evaluate_detector(detector, test).metrics)
-    for name in presets:
+    for name in presets or (() if models else tuple(PAPER)):
         if train:
             metrics = train_row(name, data, workdir, imagenet, schedule)
             add(name, load(workdir / name, precision), metrics)

@@ -96,6 +96,8 @@ def test_the_same_flags_resume_a_run(command):
         ("sweep tiny --data data --workdir new --vary steps", "at least one value for steps"),
         ("sweep tiny --data data --workdir new --vary seed 1 2", "not with vary"),
         ("sweep tiny --data data --workdir new --vary batch-size 8 6", "not divisible by 4"),
+        ("sweep tiny --data data --workdir new --epochs 1 --vary steps 3 9", "epochs overrides"),
+        ("sweep tiny --data data --workdir new --vary model.anchors 0.1", "valid"),
         ("prepare nowhere --out new", "nowhere does not exist"),
         ("prepare photos --out new", "found neither ImageSets/Main"),
         ("evaluate run --data data --split val --out new", "no annotated split 'val'"),
@@ -135,7 +137,12 @@ def test_evaluate_replaces_only_its_own_result(command, tmp_path):
     for limit in (3, 5):
         assert command(f"evaluate run --data data --limit {limit} --out a")[0] == 0
     before = snapshot(tmp_path)
-    for line in ("run --out run/evaluation", "run --split train --out a", "a --out a"):
+    for line in (
+        "run --out run/evaluation",
+        "run --split train --out a",
+        "a --out a",
+        "run --best-label --out a",
+    ):
         assert "holds another evaluation" in command(f"evaluate {line} --data data")[1]
     assert snapshot(tmp_path) == before
     assert read_json(tmp_path / "a/metrics.json")["images"] == 5

@@ -32,6 +32,26 @@ def test_class_folders_with_and_without_splits(tmp_path):
         assert image.mean((0, 1)).argmax() == 2 - label
 
 
+@pytest.mark.parametrize(
+    "names", [("Train", "Val"), ("training", "testing"), ("a_train", "a_test")]
+)
+def test_split_folders_are_never_taken_for_classes(tmp_path, names):
+    train, scored = read_labelled(write_class_folders(tmp_path, dict.fromkeys(names, 1)))
+    assert (train.classes, scored.name) == (("blue", "green", "red"), names[1])
+    for name, new in zip(("red", "green", "blue"), (*names, ".blue"), strict=True):
+        (tmp_path / names[0] / name).rename(tmp_path / names[0] / new)
+    with pytest.raises(UserError, match="named after their classes"):
+        read_labelled(tmp_path / names[0])
+
+
+def test_another_image_stands_in_for_an_unreadable_one(tmp_path, logged):
+    (write_class_folders(tmp_path, {"": 1}) / "red/bad.jpg").touch()
+    config = PretrainConfig(model=ClassifierConfig(image_size=32), steps=1, batch_size=4)
+    (batch,) = pretraining_batches(read_labelled(tmp_path).train, config, 0, workers=0)
+    assert set(batch["label"]) == {0, 1, 2}
+    assert "bad.jpg is not a readable image" in logged.text
+
+
 def test_a_holdout_is_apart_from_the_rest_and_mixes_the_classes(tmp_path):
     kept, withheld = read_labelled(write_class_folders(tmp_path, {"": 10})).train.withhold(0.3)
     assert sorted([*kept.rows, *withheld.rows]) == list(range(30))

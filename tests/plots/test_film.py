@@ -26,7 +26,7 @@ def clip(shapes, tmp_path):
 
 def frames_of(path):
     with closing(Video(path)) as video:
-        return list(video), video.rate
+        return [frame.image for frame in video], video.rate
 
 
 def lines_of(folder):

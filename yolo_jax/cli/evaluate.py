@@ -43,7 +43,8 @@ def evaluate(
     source = str(model.resolve())
     if (out / METRICS_FILE).exists():
         there = read_json(out / METRICS_FILE)
-        if (there.get("model" if is_model else "results"), there.get("split")) != (source, split):
+        scored = there.get("model" if is_model else "results"), there.get("split")
+        if scored != (source, split) or there.get("best_label", False) != best_label:
             raise UserError(f"{out} holds another evaluation; use a new --out")
     elif is_model and has_results(out):
         raise UserError(f"{out} holds another detector's result files; use a new --out")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_origin, get_type_hints
 
 import tyro
 
@@ -58,4 +58,5 @@ def _axis(flag: str, *words: str) -> tuple[str, Sequence[Any]]:
     for part in name.split("."):
         kind = get_type_hints(kind)[part]
     program = f"yolo-jax sweep --vary {flag}"
-    return name, [tyro.cli(kind, args=[word], prog=program) for word in words]
+    values = [word.split() if get_origin(kind) is tuple else [word] for word in words]
+    return name, [tyro.cli(kind, args=value, prog=program) if value else () for value in values]

@@ -1,7 +1,9 @@
 """Images with one class each, for pretraining: a TFDS data set, or a folder of class folders."""
 
 import hashlib
+import logging
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +16,11 @@ from yolo_jax.data.images import IMAGE_SUFFIXES, Image, decode_image, read_image
 from yolo_jax.data.store import Stored, find_labelled
 from yolo_jax.errors import UserError
 from yolo_jax.files import PathLike, find_files, local_path
+from yolo_jax.run_folder import RunFolder
 
+_log = logging.getLogger(__name__)
+
+_MOST_SKIPPED = 10
 _SCORED = ("validation", "val", "valid", "test")  # the first of these that is there
 
 
@@ -43,6 +49,15 @@ class LabelledImages:
         return read_image(Path(image)) if isinstance(image, str) else decode_image(
             image, name
         ), label
+
+    def readable(self, index: int) -> tuple[Image, int]:
+        """That image, or the next that can be read: one bad file must not end a week's run."""
+        for skipped in range(_MOST_SKIPPED):
+            try:
+                return self[(index + skipped) % len(self)]
+            except UserError as error:
+                _log.warning(f"{error}; another image takes its place")
+        raise UserError(f"{_MOST_SKIPPED} images of {self.name} in a row cannot be read")
 
     def first(self, count: int | None) -> "LabelledImages":
         return replace(self, rows=self.rows[:count])
@@ -86,16 +101,18 @@ def _from_tfds(stored: Stored, root: Path) -> LabelledData:
         origin = f"{stored.name} {stored.splits[split].num_bytes}"
         return _in_fixed_order(split, stored.classes, stored.records(split), origin)
 
-    return LabelledData(read("train"), next((read(s) for s in _SCORED if s in stored.splits), None))
+    others = (read(split) for split in _SCORED if split in stored.splits)
+    labelled = (images for images in others if images.records[0]["label"] >= 0)
+    return LabelledData(read("train"), next(labelled, None))
 
 
 def _from_folders(root: Path) -> LabelledData:
     """The class folders lie in `root`, or in its `train` and `val`."""
     # VOC has a class named train, so a split is known by having folders inside.
-    splits = [name for name in ("train", *_SCORED) if any(root.glob(f"{name}/[!.]*/"))]
-    train = _class_files(root / "train" if "train" in splits else root)
+    splits = {_split(f.name): f for f in sorted(root.glob("*/")) if any(f.glob("[!.]*/"))}
+    train = _class_files(splits.get("train", root))
     classes = tuple(train)
-    if len(classes) < 2:
+    if len(classes) < 2 or all(map(_split, classes)):
         raise UserError(
             f"{root} holds neither a TFDS data set with class labels, nor two or more folders of "
             "images named after their classes"
@@ -109,15 +126,23 @@ def _from_folders(root: Path) -> LabelledData:
         records = [{"image": str(path), "label": label} for path, label in pairs]
         return _in_fixed_order(name, classes, records, origin)
 
-    scored = splits[1] if splits[:1] == ["train"] and splits[1:] else None
-    return LabelledData(
-        read("train", train), read(scored, _class_files(root / scored)) if scored else None
-    )
+    folder = next((splits[name] for name in _SCORED if name in splits and "train" in splits), None)
+    scored = read(folder.name, _class_files(folder)) if folder else None
+    return LabelledData(read("train", train), scored or None)
+
+
+def _split(folder: str) -> str:
+    """The split that a name such as `Training` or `seg_test` stands for, or else nothing."""
+    name = re.split(r"[-_ ]", folder.lower())[-1].removesuffix("ing")
+    return name if name in ("train", *_SCORED) else ""
 
 
 def _class_files(root: Path) -> dict[str, list[Path]]:
     folders = sorted(set(root.glob("[!.]*/")) - {root / "__MACOSX"})
-    return {f.name: files for f in folders if (files := find_files(f, IMAGE_SUFFIXES))}
+    files = {
+        f.name: find_files(f, IMAGE_SUFFIXES) for f in folders if not RunFolder(f).config.exists()
+    }
+    return {name: paths for name, paths in files.items() if paths}
 
 
 def _in_fixed_order(

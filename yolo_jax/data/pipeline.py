@@ -14,7 +14,6 @@ from yolo_jax.config import Config, PretrainConfig, RunConfig
 from yolo_jax.data.augment import crop, draw_window, inner_window, mirror_at_random, move_boxes
 from yolo_jax.data.dataset import Example, Split
 from yolo_jax.data.features import FeatureStore
-from yolo_jax.data.images import Image
 from yolo_jax.data.labelled import LabelledImages
 
 Batches = Generator[dict[str, np.ndarray], None, None]
@@ -37,7 +36,8 @@ def pretraining_batches(
     images: LabelledImages, config: PretrainConfig, start: int, workers: int
 ) -> Batches:
     """As `training_batches`, of uint8 `image` and its `label`."""
-    return _batches(images, partial(_load_labelled, config=config), config, start, workers)
+    load = partial(_load_labelled, images=images, config=config)
+    return _batches(range(len(images)), load, config, start, workers)
 
 
 def _batches(
@@ -97,9 +97,9 @@ def _load(
 
 
 def _load_labelled(
-    example: tuple[Image, int], rng: np.random.Generator, *, config: PretrainConfig
+    index: int, rng: np.random.Generator, *, images: LabelledImages, config: PretrainConfig
 ) -> dict[str, Any]:
-    image, label = example
+    image, label = images.readable(index)
     window = inner_window(image.shape[1::-1], config.margin, rng.random(2))
     window = mirror_at_random(window, rng) if config.flip else window
     return {"image": crop(image, window, config.model.image_size, "edge"), "label": np.int32(label)}

@@ -85,6 +85,7 @@ def read_cells(sweep: SweepFolder) -> list[Cell]:
     """In order of variant, coord, noobj and seed."""
     folders = sweep.finished_cells()
     configs = [flatten(read_json(folder.config) | {"data": {}}) for folder in folders]
+    configs = [{name: _hashable(value) for name, value in config.items()} for config in configs]
     names = [name for config in configs[:1] for name in config if name not in _NOT_VARIANTS]
     varied = [name for name in names if len({config[name] for config in configs}) > 1]
     cells = []
@@ -105,6 +106,10 @@ def read_cells(sweep: SweepFolder) -> list[Cell]:
             )
         )
     return sorted(cells, key=lambda cell: (_setting(cell), cell.seed))
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
 def summarise(cells: Sequence[Cell]) -> list[Summary]:

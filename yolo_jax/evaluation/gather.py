@@ -18,7 +18,7 @@ from yolo_jax.evaluation.result_files import DECIMALS, is_results_folder, read_r
 
 def gather(source: Path, split: Split, cfg: Path | None = None) -> Results:
     """What a folder of result files holds, or what a model finds."""
-    if is_results_folder(source):
+    if cfg is None and is_results_folder(source):
         return read_results(source, split.name, split.ids, split.classes)
     return detect_in(load(source, cfg=cfg), split)[0]
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from yolo_jax.errors import UserError
 from yolo_jax.files import replacing
 
 Lines = Mapping[str, tuple[Sequence[float] | np.ndarray, Sequence[float] | np.ndarray]]
@@ -46,5 +47,7 @@ def _draw(lines: Lines, title: str, columns: int) -> tuple[Figure, list[Axes]]:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=100)
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise UserError(f"{path} must be named *.png, *.pdf or *.svg")
+    with replacing(path, path.suffix) as scratch:
+        figure.savefig(scratch, dpi=100)

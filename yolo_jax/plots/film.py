@@ -12,7 +12,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from yolo_jax.data.images import Image
-from yolo_jax.data.video import Video, writing_video
+from yolo_jax.data.video import Frame, Video, writing_video
 from yolo_jax.detector import Detections, Detector
 from yolo_jax.errors import UserError
 from yolo_jax.files import replacing
@@ -36,27 +36,28 @@ def write_film(
     display = _window() if show else lambda picture: True
     with closing(Video(source)) as video:
         found = _timed(_detect(detector, video, thresholds, frames))
-        first = next(found)
         count, start, stopped = 0, time.perf_counter(), False
+        first = next(found)
         with (
             replacing(path.with_suffix(".jsonl")) as scratch,
-            scratch.open("w", encoding="utf-8") as lines,
-            writing_video(path, video.rate, like=first[1]) as write,
+            scratch.open("w", encoding="utf-8", errors="backslashreplace") as lines,
+            writing_video(path, video.rate, like=first[1].image) as write,
             suppress(*[KeyboardInterrupt] * video.is_live),
         ):
             every = itertools.chain([first], found)
             bar = tqdm(every, path.name, frames or video.length, False, unit="frame", disable=None)
-            for detections, frame, rate in bar:
-                seconds = time.perf_counter() - start if video.is_live else count / video.rate
-                line = {"frame": count, "seconds": seconds, **detections.record(detector.classes)}
+            for detections, (image, seconds), rate in bar:
+                line = {"video": video.name, "frame": count, "seconds": seconds}
+                line |= detections.record(detector.classes)
                 caption = f"{rate:.1f} frames/s" if rate else ""
-                picture = draw_detections(frame, detections, detector.classes, caption)
+                picture = draw_detections(image, detections, detector.classes, caption)
                 write(picture)
                 lines.write(json.dumps(line, ensure_ascii=False) + "\n")
                 count += 1
                 if stopped := not display(picture):
                     break
-    _log.info(f"{count} frames at {count / (time.perf_counter() - start):.1f} frames/s; see {path}")
+    rate = count / (time.perf_counter() - start)
+    _log.info(f"{video.name}: {count} frames at {rate:.1f} frames/s; see {path}")
     # A container's count is often an estimate from its duration, so a second's worth may lack.
     if not stopped and count != frames and count + video.rate < (video.length or 0):
         _log.warning(f"{video.name} may be cut short: it announces {video.length} frames")
@@ -64,15 +65,15 @@ def write_film(
 
 def _detect(
     detector: Detector, video: Video, thresholds: tuple[float, float], frames: int | None
-) -> Iterator[tuple[Detections, Image]]:
+) -> Iterator[tuple[Detections, Frame]]:
     """A file goes in batches. A camera's frame does not wait for others."""
     images = itertools.islice(video, frames)
     if video.is_live:
-        return ((detector(frame, *thresholds), frame) for frame in images)
-    return detector.stream_fitted(((detector.fit(frame), frame) for frame in images), *thresholds)
+        return ((detector(frame.image, *thresholds), frame) for frame in images)
+    return detector.stream_fitted(((detector.fit(f.image), f) for f in images), *thresholds)
 
 
-def _timed(found: Iterable[tuple[Detections, Image]]) -> Iterator[tuple[Detections, Image, float]]:
+def _timed(found: Iterable[tuple[Detections, Frame]]) -> Iterator[tuple[Detections, Frame, float]]:
     """Adds the recent frames a second, of everything from reading to writing. It is 0 at first."""
     times: deque[float] = deque(maxlen=_RATE_WINDOW + 1)
     for detections, frame in found:

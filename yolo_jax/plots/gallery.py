@@ -51,7 +51,7 @@ def write_gallery(
     for path, stem in _free_stems(videos).items():
         try:
             write_film(detector, path, out / (stem + DRAWN_VIDEO), thresholds, frames, show)
-        except UserError as error:
+        except (UserError, OSError) as error:
             problems.append(str(error))
     if problems:
         raise UserError(f"{len(problems)} of {len(paths)} files were left out:{listing(problems)}")

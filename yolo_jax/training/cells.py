@@ -24,6 +24,8 @@ def grid_cells(config: Config, axes: Mapping[str, Sequence[Any]]) -> dict[str, C
         check_setting(name)
         if not len(values):
             raise UserError(f"give at least one value for {name}")
+    if "steps" in axes and (config.epochs or "epochs" in axes):
+        raise UserError("steps cannot be swept while epochs overrides it")
     base, cells = settings(config), {}
     for values in itertools.product(*axes.values()):
         cell = with_settings(config, dict(zip(axes, values, strict=True)))
@@ -37,8 +39,8 @@ def grid_cells(config: Config, axes: Mapping[str, Sequence[Any]]) -> dict[str, C
 def check_setting(name: str) -> None:
     if name in BOOKKEEPING_FIELDS:
         raise UserError(f"{name} does not change the model, so it cannot be swept")
-    if name == "holdout":
-        raise UserError("holdout cannot be swept, since cells must be scored on the same images")
+    if name in ("holdout", "train_on_test"):
+        raise UserError(f"{name} cannot be swept, since cells must be scored on the same images")
     if name not in settings(Config()):
         raise UserError(f"there is no setting {name!r} to sweep; `train --help` lists them")
 

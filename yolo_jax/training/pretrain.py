@@ -49,7 +49,8 @@ def pretrain(config: PretrainConfig, data: PathLike, workdir: PathLike) -> dict[
     engine = Engine(config, classification_objective(model), variable_shapes(model))
     folder.claim(config, images.describe())
     engine.announce(dtype)
-    _log.info(f"data: {len(images)} images of {len(images.classes)} classes")
+    names = ", ".join(images.classes[:5]) + ", ..." * (len(images.classes) > 5)
+    _log.info(f"data: {len(images)} images of {len(images.classes)} classes: {names}")
     if scored is None and config.eval_every:
         _log.warning(f"nothing will be scored: {data} has no validation split; see --holdout")
     score = partial(_score, config, scored) if scored and config.eval_every else None

@@ -85,10 +85,10 @@ def write_darknet(weights: Path, model: TrainedModel) -> list[Path]:
             "Darknet's YOLOv1 cannot run a ResNet, a DINOv2, the conv head, anchors or sigmoid "
             "confidences. It runs the presets paper, fast, vgg16, darknet and darknet-tiny."
         )
-    paths = [weights, *map(weights.with_suffix, (".cfg", ".names"))]
-    _, cfg, names = paths
     if weights.suffix != ".weights":
         raise UserError(f"{weights} must be named *.weights")
+    paths = [weights, *map(weights.with_suffix, (".cfg", ".names"))]
+    _, cfg, names = paths
     if not (cfg.exists() and cfg.read_bytes().startswith(MARK.encode())):
         for path in filter(Path.exists, paths):
             raise UserError(f"{path} exists, and is not from an earlier export; use a new --out")

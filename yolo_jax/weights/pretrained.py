@@ -21,6 +21,8 @@ def read_backbone(source: str, model: Yolo, cfg: str | None = None) -> Variables
     """From a run or its model file, a Darknet file, or a published model's name or file."""
     path, config = local_path(source), model.config
     path = model_path(path) if path.is_dir() else path
+    if cfg and path.suffix == ".safetensors":
+        raise UserError(f"--cfg is for Darknet's .weights files, not for {path}")
     if is_model_file(path):
         return _from_model_file(path, config)
     if config.is_published and not (cfg or path.suffix == ".weights"):
