@@ -59,7 +59,7 @@ def main(
     for path in models:
         detector = load(path, precision, cfg=cfg if path.suffix == ".weights" else None)
         add(str(path), detector, evaluate_detector(detector, test).metrics)
-    for name in presets or (() if models else tuple(PAPER)):
+    for name in list[str](presets if presets or models else PAPER):
         if train:
             metrics = train_row(name, data, workdir, imagenet, schedule)
             add(name, load(workdir / name, precision), metrics)

@@ -59,8 +59,8 @@ def logged(caplog, monkeypatch):
 @pytest.fixture(params=["cpu", "xla"])
 def kernels(request, monkeypatch):
     """Runs a test with the CPU's kernels, and with those that TPUs and GPUs use."""
-    from yolo_jax.models import cpu_kernels, layers
+    from yolo_jax.models import cpu_kernels, xla_kernels
 
     if request.param == "xla":
-        monkeypatch.setattr(cpu_kernels, "convolve", layers.xla_convolve)
-        monkeypatch.setattr(cpu_kernels, "max_pool", layers.xla_max_pool)
+        monkeypatch.setattr(cpu_kernels, "convolve", xla_kernels.convolve)
+        monkeypatch.setattr(cpu_kernels, "max_pool", xla_kernels.max_pool)

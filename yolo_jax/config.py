@@ -284,6 +284,8 @@ class RunConfig:
     """Steps between lines of metrics.jsonl."""
     workers: int | None = None
     """Processes that read images; 0 uses threads. None chooses by the hardware."""
+    profile: bool = False
+    """Write a JAX trace of five early steps to the run's tensorboard folder."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -358,7 +360,14 @@ class PretrainConfig(RunConfig):
 
 
 # These settings leave the trained weights as they are, so they may change when a run resumes.
-BOOKKEEPING_FIELDS = ("cache_dir", "checkpoint_every", "eval_every", "log_every", "workers")
+BOOKKEEPING_FIELDS = (
+    "cache_dir",
+    "checkpoint_every",
+    "eval_every",
+    "log_every",
+    "profile",
+    "workers",
+)
 
 
 def settings(config: Config) -> dict[str, Any]:

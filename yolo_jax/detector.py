@@ -16,7 +16,7 @@ from yolo_jax.core.nms import nms
 from yolo_jax.data.images import Image, read_image, stretch, stretch_as_darknet
 from yolo_jax.errors import UserError
 from yolo_jax.files import PathLike, local_path
-from yolo_jax.models.yolo import Variables, Yolo, compute_dtype
+from yolo_jax.models.yolo import Variables, Yolo, compute_dtype, prepared_kernels
 from yolo_jax.run_folder import model_path
 from yolo_jax.weights.darknet import read_darknet
 from yolo_jax.weights.model_file import TrainedModel, read_model
@@ -54,6 +54,8 @@ class Detector:
         dtype = compute_dtype(precision, jax.local_devices()[0])
         self._network = Yolo(model.architecture, len(model.classes), dtype)
         self._variables = replicate(model.variables)
+        if jax.default_backend() == "cpu":
+            self._variables |= prepared_kernels(self._network, self._variables)
 
     def __call__(
         self,

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from tqdm import tqdm
 from yolo_jax.errors import UserError
 
 PathLike = str | os.PathLike[str]
+# A file name that is not UTF-8 holds lone surrogates; these become JSON's own escapes.
+_ESCAPE = "backslashreplace"
 
 
 def local_path(path: PathLike) -> Path:
@@ -69,12 +71,22 @@ def require_space(folder: Path, size: int, what: str, advice: str) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        # A file name that is not UTF-8 holds lone surrogates; these become JSON's own escapes.
-        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+        scratch.write_text(text, encoding="utf-8", errors=_ESCAPE)
 
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_json_list(path: Path, items: Iterable[Any]) -> None:
+    """One item a line, in constant memory. With no items, it writes nothing."""
+    lines = (json.dumps(item, ensure_ascii=False, allow_nan=False) for item in items)
+    if (first := next(lines, None)) is None:
+        return
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors=_ESCAPE) as file:
+        file.write(f"[\n{first}")
+        file.writelines(f",\n{line}" for line in lines)
+        file.write("\n]\n")
 
 
 def read_text(path: Path) -> str:

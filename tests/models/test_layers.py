@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from yolo_jax.models import layers
+from yolo_jax.models import layers, xla_kernels
 
 
 def normal(*shape):
@@ -25,9 +25,12 @@ def assert_same_value_and_gradient(ours, reference, *inputs):
 @pytest.mark.parametrize(
     ("shape", "size", "stride"),
     [
-        ((2, 16, 16, 32), 3, 1),  # Winograd, whole tiles
-        ((3, 14, 13, 16), 3, 1),  # Winograd, ragged tiles
-        ((1, 1, 403, 16), 3, 1),
+        ((4, 16, 16, 352), 3, 1),  # Winograd, whole tiles
+        ((6, 14, 13, 352), 3, 1),  # Winograd, ragged tiles
+        ((2, 90, 91, 3), 3, 2),  # the kernel's gradient, image by image
+        ((2, 1, 2003, 16), 3, 1),
+        ((2, 10, 11, 4), 5, 3),
+        ((1, 5, 7, 4), 1, 3),
         ((1, 7, 7, 16), 3, 1),
         ((2, 8, 9, 5), 3, 2),
         ((2, 12, 11, 3), 7, 2),
@@ -51,8 +54,8 @@ def test_convolution_matches_xla(shape, size, stride):
 def test_pooling_matches_xla(shape, window):
     assert_same_value_and_gradient(
         lambda x: layers.max_pool(x, window),
-        lambda x: layers.xla_max_pool(x, window),
-        normal(*shape) - 3,
+        lambda x: xla_kernels.max_pool(x, window),
+        normal(*shape).round() - 3,  # with ties
     )
 
 

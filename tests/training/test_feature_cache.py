@@ -132,7 +132,12 @@ def test_features_beyond_float16_are_refused(tmp_path, split):
 
 
 def test_cached_training_equals_plain_training_when_nothing_is_augmented(config, data, tmp_path):
-    still = replace(config, augment=AugmentConfig(0.0, False, 1.0, 1.0), steps=1, eval_every=0)
+    still = replace(
+        config,
+        augment=AugmentConfig(0.0, flip=False, saturation=1.0, exposure=1.0),
+        steps=1,
+        eval_every=0,
+    )
     lines = []
     for views in (0, 2):
         train(replace(still, cache_views=views), data, tmp_path / str(views))

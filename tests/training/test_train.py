@@ -17,7 +17,7 @@ from yolo_jax.training.train import train
 
 def log(folder):
     lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-    return [{k: v for k, v in line.items() if "second" not in k} for line in lines]
+    return [{k: v for k, v in x.items() if "second" not in k and "wait" not in k} for x in lines]
 
 
 def scores(folder):

@@ -7,7 +7,6 @@ from typing import NoReturn
 
 import tyro
 
-from yolo_jax.allocator import keep_freed_memory
 from yolo_jax.cli.demo import demo
 from yolo_jax.cli.detect import detect
 from yolo_jax.cli.evaluate import evaluate
@@ -17,6 +16,7 @@ from yolo_jax.cli.pretrain import pretrain
 from yolo_jax.cli.sweep import sweep
 from yolo_jax.cli.train import train
 from yolo_jax.errors import UserError
+from yolo_jax.process import keep_compiled_code, keep_freed_memory
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
@@ -41,6 +41,7 @@ def main() -> None:
 def start(program: Callable[[], object]) -> NoReturn:
     """Runs a command or an experiment script as the whole process. Call it before importing JAX."""
     keep_freed_memory()
+    keep_compiled_code()
     sys.exit(run(program))
 
 

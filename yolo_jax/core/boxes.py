@@ -27,11 +27,13 @@ def iou(
     """
     xp: Any = np if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) else jnp
 
-    def overlap(p: Any, q: Any) -> Any:
-        width = xp.minimum(p[..., 2], q[..., 2]) - xp.maximum(p[..., 0], q[..., 0])
-        height = xp.minimum(p[..., 3], q[..., 3]) - xp.maximum(p[..., 1], q[..., 1])
-        return xp.maximum(width, 0) * xp.maximum(height, 0)
+    # On the CPU, `where` is much faster than `minimum` and `maximum`, which must look for NaNs.
+    def area(left: Any, top: Any, right: Any, bottom: Any) -> Any:
+        return xp.where((right > left) & (bottom > top), (right - left) * (bottom - top), 0)
 
-    intersection = overlap(a, b)
-    union = overlap(a, a) + overlap(b, b) - intersection
+    first, second = ([boxes[..., i] for i in range(4)] for boxes in (a, b))
+    lows = [xp.where(p > q, p, q) for p, q in zip(first[:2], second[:2], strict=True)]
+    highs = [xp.where(p < q, p, q) for p, q in zip(first[2:], second[2:], strict=True)]
+    intersection = area(*lows, *highs)
+    union = area(*first) + area(*second) - intersection
     return xp.asarray(intersection / xp.where(union > 0, union, 1))

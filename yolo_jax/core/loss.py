@@ -45,7 +45,8 @@ def yolo_loss(
         raise ValueError(f'confidence_target must be "iou" or "one", not {confidence_target!r}')
     responsible, overlap = responsible_predictors(predictions, targets)
     wanted = jnp.where(responsible, overlap if confidence_target == "iou" else 1.0, 0)
-    one_hot = jax.nn.one_hot(targets.labels, predictions.grid.classes)
+    labels = targets.labels[..., : predictions.grid.slots]
+    one_hot = jax.nn.one_hot(labels, predictions.grid.classes)
     box_errors = jnp.square(predictions.boxes - targets.boxes)
     confidence_errors = jnp.square(predictions.confidence - wanted)
     class_errors = jnp.square(predictions.classes - one_hot).sum(-1)
@@ -64,7 +65,7 @@ def yolo_loss(
     wh = over(responsible, box_errors[..., 2:].sum(-1))
     obj = over(responsible, confidence_errors)
     noobj = over(~responsible, confidence_errors)
-    cls = over(responsible, class_errors)
+    cls = over(labels >= 0, class_errors)
     total = (
         weights.coord * (xy + wh) + weights.obj * obj + weights.noobj * noobj + weights.cls * cls
     )

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, ScalarLike
 
 from yolo_jax.config import DARKNET_MIN_SIZE, Grid
 from yolo_jax.core.boxes import centre_and_size, iou, to_corners
+from yolo_jax.core.maximum import first_maximum
 
 
 class Targets(NamedTuple):
@@ -69,7 +70,7 @@ def _fill_slots(fits: Float[Array, "M slots"]) -> Int[Array, "slots"]:
     fits = jnp.pad(fits, ((0, 1), (0, 0)))
     owners = jnp.full(slots, count)
     for _ in range(slots):
-        owner, slot = jnp.divmod(jnp.argmax(fits), slots)
+        owner, slot = jnp.divmod(first_maximum(fits.ravel())[1][0], slots)
         chosen = jnp.arange(slots) == slot
         owners = jnp.where(chosen, owner, owners)
         placed = (jnp.arange(count + 1) == owner) & (owner < count)

@@ -1,105 +1,142 @@
 """Convolution and pooling for the CPU, where XLA's own have slow gradients.
 
-XLA's matrix product runs near the processor's peak, so convolutions are written as products.
-They are plain jnp: JAX derives gradients that are products too.
+They compute in float32, because Winograd's transforms magnify rounding errors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int8
 
-# Winograd's F(4x4, 3x3), as in Lavin and Gray, "Fast Algorithms for Convolutional Neural
-# Networks" (2016): a 4x4 tile of output is A'[(G k G') * (B' x B)]A for a 6x6 tile x of input.
-_BT = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_AT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
+from yolo_jax.models import winograd, xla_kernels
 
-# With fewer channels or pixels than these, the transforms cost more than they save.
-_WINOGRAD_MIN_CHANNELS = 16
-_WINOGRAD_MIN_PIXELS = 400
+# Winograd's transforms pay only for this many inputs times outputs, and pixels in the batch. They
+# pay sooner if the kernel's is made once, and for the kernel's gradient, which has no fast rival.
+_MIN_WEIGHTS, _MIN_PIXELS = 64 * 128, 700
+_PREPARED_MIN_PIXELS = 150
+_GRADIENT_MIN_INPUTS = 16
+_LARGE = 2000  # pixels, from which images go one at a time so as to stay in the cache
 
 
 @partial(jax.jit, static_argnames="stride")
 def convolve(
     x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int
 ) -> Float[Array, "N h w O"]:
-    """Cross-correlation with k // 2 zeros on every side, computed in float32."""
-    wide, kernel = x.astype(jnp.float32), kernel.astype(jnp.float32)
-    large = x.shape[-1] >= _WINOGRAD_MIN_CHANNELS and x[..., 0].size >= _WINOGRAD_MIN_PIXELS
-    if len(kernel) == 3 and stride == 1 and large:
-        return _winograd(wide, kernel).astype(x.dtype)
-    windows = patches(wide, len(kernel), stride)
-    y = windows.reshape(-1, windows.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
-    return y.reshape(*windows.shape[:-1], -1).astype(x.dtype)
+    """Cross-correlation with k // 2 zeros on every side."""
+    return _convolve(x.astype(jnp.float32), kernel.astype(jnp.float32), stride).astype(x.dtype)
+
+
+def prepare_kernel(x: Array, kernel: Array, stride: int) -> Array | None:
+    """The kernel for `winograd.convolve`, if inference on images like `x` gains by that."""
+    suits = _suits_winograd(kernel.shape, stride) and _pixels(x) // len(x) >= _PREPARED_MIN_PIXELS
+    return winograd.transform_kernel(kernel) if suits else None
+
+
+def _suits_winograd(shape: tuple[int, ...], stride: int) -> bool:
+    return shape[0] == 3 and stride == 1 and shape[2] * shape[3] >= _MIN_WEIGHTS
+
+
+def _pixels(x: Array) -> int:
+    return x.size // x.shape[-1]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve(x: Array, kernel: Array, stride: int) -> Array:
+    if _suits_winograd(kernel.shape, stride) and _pixels(x) >= _MIN_PIXELS:
+        return winograd.convolve(x, winograd.transform_kernel(kernel))
+    if len(kernel) == 1:
+        return x[:, ::stride, ::stride] @ kernel[0, 0]
+    return xla_kernels.convolve(x, kernel, stride)
+
+
+def _convolve_backward(stride: int, inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    x, kernel = inputs
+    gradient: Callable[[Array, Array], Array] = partial(_kernel_gradient, len(kernel), stride)
+    wide = x.shape[-1] >= _GRADIENT_MIN_INPUTS
+    if len(kernel) == 3 and stride == 1 and wide and _pixels(x) >= _MIN_PIXELS:
+        gradient = winograd.kernel_gradient
+    if _pixels(dy) // len(dy) >= _LARGE:
+
+        def add_image(i: Array, dk: Array) -> Array:
+            return dk + gradient(*(jax.lax.dynamic_slice_in_dim(a, i, 1) for a in (x, dy)))
+
+        dk = jax.lax.fori_loop(0, len(x), add_image, jnp.zeros_like(kernel))
+    else:
+        dk = gradient(x, dy)
+    return _input_gradient(dy, kernel, stride)[:, : x.shape[1], : x.shape[2]], dk
+
+
+def _kernel_gradient(size: int, stride: int, x: Array, dy: Array) -> Array:
+    """The windows, transposed, times `dy`."""
+    if x.shape[-1] < _GRADIENT_MIN_INPUTS:  # rows of pixels copy faster than so few channels
+        planes = jnp.moveaxis(x, -1, 0)[..., None]
+        taps = jnp.stack(xla_kernels.windows(planes, size, stride)).reshape(-1, _pixels(dy))
+    else:
+        taps = jnp.concatenate(xla_kernels.windows(x, size, stride), -1).reshape(_pixels(dy), -1).T
+    # Without the barrier, XLA would undo the transposition and take a slower product.
+    product = jax.lax.optimization_barrier(taps) @ dy.reshape(_pixels(dy), -1)
+    return product.reshape(size, size, x.shape[-1], -1)
+
+
+def _input_gradient(dy: Array, kernel: Array, stride: int) -> Array:
+    """Under a stride, each place in a block of stride x stride inputs meets only some taps."""
+    flipped, margin = kernel[::-1, ::-1].mT, len(kernel) // 2
+    if stride == 1:
+        return _convolve(dy, flipped, 1)
+    n, rows, columns, _ = dy.shape
+
+    def place(*offsets: int) -> Array:
+        (before_row, row), (before_column, column) = (divmod(margin - o, stride) for o in offsets)
+        taps = flipped[row::stride, column::stride]
+        if not taps.size:
+            return jnp.zeros((n, rows, columns, kernel.shape[2]), dy.dtype)
+        befores = before_row, before_column
+        padding = [(b, size - 1 - b) for b, size in zip(befores, taps.shape[:2], strict=True)]
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(dy, taps, (1, 1), padding, dimension_numbers=layout)
+
+    lines = [jnp.stack([place(i, j) for j in range(stride)], axis=3) for i in range(stride)]
+    return jnp.stack(lines, axis=2).reshape(n, stride * rows, stride * columns, -1)
+
+
+_convolve.defvjp(lambda x, k, stride: (_convolve(x, k, stride), (x, k)), _convolve_backward)
 
 
 @partial(jax.jit, static_argnames="window")
 def max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]:
-    """As `layers.max_pool`, except that equal maxima share their gradient."""
-    n, height, width, channels = x.shape
-    rows, columns = -(-height // 2), -(-width // 2)
-    before = 2 * (window - 2)  # a window of 3 reaches back into the previous 2x2 block
-    padding = ((0, 0), (before, height % 2), (before, width % 2), (0, 0))
-    x = jnp.pad(x, padding, constant_values=-np.inf)
-    x = x.reshape(n, rows + before // 2, 2, columns + before // 2, 2, channels)
-    if window == 2:
-        return x.max(axis=(2, 4))
-    x = jnp.maximum(x[:, 1:].max(axis=2), x[:, :-1, 1])
-    return jnp.maximum(x[:, :, 1:].max(axis=3), x[:, :, :-1, 1])
+    """At stride 2. As in XLA's, the first of equal maxima gets the gradient."""
+    return _max_pool(x, window, x.shape)
 
 
-def patches(x: Array, size: int, stride: int) -> Array:
-    """The window around each output position, laid along the channels."""
-    n, height, width, channels = x.shape
-    margin = (size // 2, size // 2)
-    x = jnp.pad(x, ((0, 0), margin, margin, (0, 0)))
-    taps = [
-        jax.lax.slice(x, (0, i, j, 0), (n, i + height, j + width, channels), (1, stride, stride, 1))
-        for i, j in np.ndindex(size, size)
-    ]
-    return jnp.concatenate(taps, axis=-1)
+@partial(jax.custom_vjp, nondiff_argnums=(1, 2))
+def _max_pool(x: Array, window: int, shape: tuple[int, ...]) -> Array:
+    return _max_pool_forward(x, window, shape)[0]
 
 
-def _winograd(x: Array, kernel: Array) -> Array:
-    n, height, width, channels = x.shape
-    rows, columns = -(-height // 4), -(-width // 4)
-    padding = ((0, 0), (1, 4 * rows + 3 - height), (1, 4 * columns + 3 - width), (0, 0))
-    blocks = jnp.pad(x, padding).reshape(n, rows + 1, 4, columns + 1, 4, channels)
-
-    # A 6x6 tile is one 4x4 block and two lines of the next. Summing slices lets XLA fuse the
-    # tiling with the transform, which beats gathering the tiles for a matrix product.
-    tiles = jnp.stack(_combine(_BT, [blocks[:, i // 4 : rows + i // 4, i % 4] for i in range(6)]))
-    lines = [tiles[:, :, :, j // 4 : columns + j // 4, j % 4] for j in range(6)]
-    tiles = jnp.stack(_combine(_BT, lines), axis=1).reshape(36, -1, channels)
-
-    taps = _on_both_axes(_G, kernel).reshape(36, channels, -1)
-    y = _on_both_axes(_AT, tiles @ taps).reshape(4, 4, n, rows, columns, -1)
-    y = y.transpose(2, 3, 0, 4, 1, 5).reshape(n, 4 * rows, 4 * columns, -1)
-    return y[:, :height, :width]
+def _max_pool_forward(x: Array, window: int, _: object) -> tuple[Array, Int8[Array, "N h w C"]]:
+    """The maxima, and their places in their windows."""
+    taps = xla_kernels.windows(x, window, stride=2, fill=-np.inf)
+    y = reduce(jnp.maximum, taps)
+    places = [jnp.where(tap == y, np.int8(place), len(taps)) for place, tap in enumerate(taps)]
+    return y, reduce(jnp.minimum, places)
 
 
-def _combine(matrix: np.ndarray, terms: Sequence[Array]) -> list[Array]:
-    """`matrix @ terms`, without the products by zero."""
-    return [
-        reduce(jnp.add, (float(c) * term for c, term in zip(row, terms, strict=True) if c))
-        for row in matrix
-    ]
+def _max_pool_backward(
+    window: int, shape: tuple[int, ...], places: Array, dy: Array
+) -> tuple[Array]:
+    """A 2x2 block of input lies in its own window, and a window of 3 reaches it from the next."""
+    n, rows, columns, channels = dy.shape
+    places, dy = (jnp.pad(a, ((0, 0), (0, 1), (0, 1), (0, 0))) for a in (places, dy))
+    dx = jnp.zeros((n, rows, 2, columns, 2, channels), dy.dtype)
+    for down, right in np.ndindex(window - 1, window - 1):
+        row, column = np.indices((2, 2)) + window - 2 - 2 * np.reshape([down, right], (2, 1, 1))
+        own = np.where((row >= 0) & (column >= 0), row * window + column, -1).astype(np.int8)
+        part = np.s_[:, down : down + rows, None, right : right + columns, None]
+        dx += jnp.where(places[part] == own.reshape(1, 1, 2, 1, 2, 1), dy[part], 0)
+    return (dx.reshape(n, 2 * rows, 2 * columns, channels)[:, : shape[1], : shape[2]],)
 
 
-def _on_both_axes(matrix: np.ndarray, tiles: Array) -> Array:
-    """`matrix @ tile @ matrix.T` for tiles that lie along the leading axes."""
-    both = jnp.asarray(np.kron(matrix, matrix), jnp.float32)
-    return both @ tiles.reshape(both.shape[1], -1)
+_max_pool.defvjp(_max_pool_forward, _max_pool_backward)

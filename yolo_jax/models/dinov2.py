@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from yolo_jax.config import DINOV2_PATCH, STAGES
-from yolo_jax.models.layers import Training, dense, matmul_precision
+from yolo_jax.models.layers import Training, dense
+from yolo_jax.models.xla_kernels import matmul_precision
 
 # Channels and blocks.
 DINOV2 = {"dinov2-small": (384, 12), "dinov2-base": (768, 12), "dinov2-large": (1024, 24)}

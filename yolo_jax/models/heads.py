@@ -10,8 +10,9 @@ from jaxtyping import Array, Float
 from yolo_jax import tables
 from yolo_jax.config import Grid, ModelConfig
 from yolo_jax.core.grid import Predictions, activate, split_output
-from yolo_jax.models.layers import SMALL, Conv, Training, dropout, leaky_relu, matmul_precision
+from yolo_jax.models.layers import SMALL, Conv, Training, dropout, leaky_relu
 from yolo_jax.models.stack import Stack
+from yolo_jax.models.xla_kernels import matmul_precision
 
 # Nearly every predictor sees background, so confidences start at sigmoid(-3) = 0.05.
 _CONFIDENCE_OFFSET = -3.0

@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
-from yolo_jax.models import cpu_kernels
+from yolo_jax.models import cpu_kernels, winograd, xla_kernels
+from yolo_jax.models.xla_kernels import matmul_precision
 
 HE = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
 # An output layer that starts small keeps the first loss and its gradient moderate.
 SMALL = nn.initializers.variance_scaling(0.01, "fan_in", "normal")
 BATCH_NORM_EPSILON = 1e-5
+PREPARED = "prepared"  # the collection of kernels that are transformed for inference on the CPU
 
 
 class Training(NamedTuple):
@@ -25,30 +27,6 @@ class Training(NamedTuple):
     """The mapped axis over which batch statistics are shared."""
 
 
-def matmul_precision(x: Array) -> jax.lax.Precision:
-    """By default TPUs multiply float32 in bfloat16 and GPUs in TF32."""
-    return jax.lax.Precision.HIGHEST if x.dtype == jnp.float32 else jax.lax.Precision.DEFAULT
-
-
-def xla_convolve(
-    x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int
-) -> Float[Array, "N h w O"]:
-    # Darknet and PyTorch pad both sides alike. At stride 2, XLA's "SAME" does not.
-    return jax.lax.conv_general_dilated(
-        x,
-        kernel.astype(x.dtype),
-        window_strides=(stride, stride),
-        padding=[(len(kernel) // 2, len(kernel) // 2)] * 2,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        precision=matmul_precision(x),
-    )
-
-
-def xla_max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]:
-    padding = [((window - 1) // 2, window // 2)] * 2
-    return nn.max_pool(x, (window, window), strides=(2, 2), padding=padding)
-
-
 def convolve(
     x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int
 ) -> Float[Array, "N h w O"]:
@@ -57,7 +35,7 @@ def convolve(
         x,
         kernel,
         cpu=partial(cpu_kernels.convolve, stride=stride),
-        default=partial(xla_convolve, stride=stride),
+        default=partial(xla_kernels.convolve, stride=stride),
     )
 
 
@@ -66,7 +44,7 @@ def max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]
     return jax.lax.platform_dependent(
         x,
         cpu=partial(cpu_kernels.max_pool, window=window),
-        default=partial(xla_max_pool, window=window),
+        default=partial(xla_kernels.max_pool, window=window),
     )
 
 
@@ -104,7 +82,14 @@ class Conv(nn.Module):
         self, x: Float[Array, "N H W I"], training: Training | None = None
     ) -> Float[Array, "N h w O"]:
         shape = (self.size, self.size, x.shape[-1], self.features)
-        x = convolve(x, self.param("kernel", self.kernel_init, shape), self.stride)
+        kernel = self.param("kernel", self.kernel_init, shape)
+        if self.is_mutable_collection(PREPARED) and not self.is_initializing():
+            self.put_variable(PREPARED, "taps", cpu_kernels.prepare_kernel(x, kernel, self.stride))
+        taps: Array | None = self.get_variable(PREPARED, "taps")
+        if taps is not None:
+            x = winograd.convolve(x.astype(jnp.float32), taps).astype(x.dtype)
+        else:
+            x = convolve(x, kernel, self.stride)
         if not self.batch_norm:
             bias = self.param("bias", nn.initializers.zeros, (self.features,))
             return x + bias.astype(x.dtype)[None, None, None]
@@ -127,7 +112,7 @@ class Local(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "N H W I"]) -> Float[Array, "N h w O"]:
-        windows = cpu_kernels.patches(x, self.size, self.stride)
+        windows = jnp.concatenate(xla_kernels.windows(x, self.size, self.stride), axis=-1)
         init = nn.initializers.variance_scaling(2.0, "fan_in", "normal", batch_axis=(0, 1))
         kernel = self.param("kernel", init, (*windows.shape[1:], self.features))
         bias = self.param("bias", nn.initializers.zeros, (*windows.shape[1:3], self.features))

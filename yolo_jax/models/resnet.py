@@ -48,7 +48,7 @@ class Stage(nn.Module):
     @nn.compact
     def __call__(self, x: Array, training: Training | None) -> Array:
         if self.index == 0:
-            return max_pool(nn.relu(_Conv(64, 7, 2, name="conv1")(x, training)), 3)
+            return nn.relu(max_pool(_Conv(64, 7, 2, name="conv1")(x, training), 3))
         for block in range(self.blocks):
             stride = 2 if block == 0 and self.index > 1 else 1
             x = Block(32 << self.index, stride, self.bottleneck, name=f"block{block}")(x, training)

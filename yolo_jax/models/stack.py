@@ -15,7 +15,7 @@ from yolo_jax.models.layers import (
     leaky_relu,
     max_pool,
 )
-from yolo_jax.tables import Layer, Table
+from yolo_jax.tables import POOL, Layer, Table
 
 _ACTIVATIONS = {"leaky": leaky_relu, "relu": nn.relu, "linear": lambda x: x}
 
@@ -29,6 +29,7 @@ class Stack(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "N H W I"], training: Training | None = None) -> Array:
+        activation = _ACTIVATIONS["linear"]
         for row, layer in enumerate(self.layers):
             name, init = layer_name(row, layer), HE
             if self.ends_network and row == len(self.layers) - 1:
@@ -49,7 +50,10 @@ class Stack(nn.Module):
                     x = x.mean(axis=(1, 2), keepdims=True)
                 case "dropout":  # of single values, as in Darknet
                     x = dropout(x.reshape(len(x), -1), layer.rate, training).reshape(x.shape)
-            x = _ACTIVATIONS[layer.activation](x)
+            # An activation keeps the order of values, so it can wait until they have been pooled.
+            activation = activation if layer == POOL else _ACTIVATIONS[layer.activation]
+            if self.layers[row + 1 : row + 2] != (POOL,):
+                x = activation(x)
         return _flatten(x) if self.ends_network else x
 
 

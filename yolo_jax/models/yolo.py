@@ -15,7 +15,7 @@ from yolo_jax.config import ClassifierConfig, ModelConfig, Precision
 from yolo_jax.core.grid import Predictions
 from yolo_jax.models.dinov2 import DINOV2, Dinov2
 from yolo_jax.models.heads import ConvHead, TableHead
-from yolo_jax.models.layers import Training
+from yolo_jax.models.layers import PREPARED, Training
 from yolo_jax.models.resnet import RESNETS, ResNet
 from yolo_jax.models.stack import Stack
 
@@ -86,6 +86,12 @@ def initial_variables(model: Network, key: Key[Array, ""], head_only: bool = Fal
     if head_only:
         return dict(model.init(key, jnp.zeros((1, *feature_shape(model))), method="from_features"))
     return dict(model.init(key, _blank_image(model)))
+
+
+@partial(jax.jit, static_argnames="model")
+def prepared_kernels(model: Yolo, variables: Variables) -> Variables:
+    """Variables to add for inference on the CPU, which would otherwise make them at every call."""
+    return dict(model.apply(variables, _blank_image(model), mutable=PREPARED)[1])
 
 
 def variable_shapes(model: Network, head_only: bool = False) -> Variables:

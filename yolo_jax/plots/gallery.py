@@ -1,9 +1,10 @@
 """Image and video files in; a folder of drawn pictures and videos, and their detections, out."""
 
-import itertools
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -11,7 +12,7 @@ from yolo_jax.data.images import IMAGE_SUFFIXES, Image, read_image, write_jpeg
 from yolo_jax.data.video import VIDEO_SUFFIXES
 from yolo_jax.detector import Detector, Fitted
 from yolo_jax.errors import UserError, listing
-from yolo_jax.files import find_files, write_json
+from yolo_jax.files import find_files, write_json_list
 from yolo_jax.plots.boxes import draw_detections
 from yolo_jax.plots.film import DRAWN_VIDEO, write_film
 
@@ -75,27 +76,31 @@ def _draw_photos(
             except UserError as error:
                 problems.append(str(error))
 
-    entries = []
-    for found, (path, image) in detector.stream_fitted(readable(), *thresholds):
-        picture = stems[path] + _DRAWN
-        write_jpeg(out / picture, draw_detections(image, found, detector.classes))
-        entries.append({"image": str(path), "picture": picture, **found.record(detector.classes)})
-        if explain:
-            from yolo_jax.plots.explanation import plot_explanation  # Matplotlib is slow to load
+    def entries() -> Iterator[dict[str, Any]]:
+        count = 0
+        for found, (path, image) in detector.stream_fitted(readable(), *thresholds):
+            picture, count = stems[path] + _DRAWN, count + len(found.scores)
+            write_jpeg(out / picture, draw_detections(image, found, detector.classes))
+            if explain:
+                from yolo_jax.plots.explanation import plot_explanation  # slow to import
 
-            plot_explanation(detector, image, thresholds, out / (stems[path] + _EXPLAINED))
-    if entries:
-        write_json(out / "detections.json", entries)
-        count = sum(len(entry["scores"]) for entry in entries)
-        _log.info("%d detections in %d images; see %s", count, len(entries), out)
+                plot_explanation(detector, image, thresholds, out / (stems[path] + _EXPLAINED))
+            yield {"image": str(path), "picture": picture, **found.record(detector.classes)}
+        if drawn := len(stems) - len(problems):
+            _log.info(f"{count} detections in {drawn} images; see {out}")
+
+    write_json_list(out / "detections.json", entries())
     return problems
 
 
 def _free_stems(paths: Sequence[Path]) -> dict[Path, str]:
     """Numbers each stem that was seen before."""
-    stems, taken = {}, set[str]()
+    stems, taken, seen = {}, set[str](), Counter[str]()
     for path in paths:
-        choices = itertools.chain([path.stem], (f"{path.stem}-{n}" for n in itertools.count(2)))
-        stems[path] = next(stem for stem in choices if stem.casefold() not in taken)
-        taken.add(stems[path].casefold())
+        stem = path.stem
+        while stem.casefold() in taken:
+            seen[path.stem] += 1
+            stem = f"{path.stem}-{seen[path.stem] + 1}"
+        stems[path] = stem
+        taken.add(stem.casefold())
     return stems

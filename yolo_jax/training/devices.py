@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from yolo_jax.errors import UserError
+from yolo_jax.training.flops import model_flops
 from yolo_jax.training.step import Batch, Metrics, Objective, TrainState, train_step
 
 AXIS = "devices"
@@ -35,6 +36,8 @@ class ParallelStep:
         devices: Sequence[Any] | None = None,
     ) -> None:
         self.devices = list(devices or jax.local_devices())
+        self.flops = 0.0
+        """The model's, in a step over all devices. The first step counts them."""
         count = len(self.devices)
         if batch_size % (count * accumulate):
             parts = f" times {accumulate} accumulated parts" if accumulate > 1 else ""
@@ -45,8 +48,9 @@ class ParallelStep:
         # Parts are cut before devices, so a part holds the same images on any number of devices.
         self._places = np.arange(batch_size, dtype=np.int32).reshape(accumulate, count, -1)
         self._mesh = Mesh(np.array(self.devices), (AXIS,))
+        step = partial(train_step, objective=objective, optimizer=optimizer, axis_name=AXIS)
         self._step = jax.pmap(
-            partial(train_step, objective=objective, optimizer=optimizer, axis_name=AXIS),
+            jax.jit(step),  # which remembers its trace, so that counting the FLOPs needs no second
             AXIS,
             in_axes=(None, 0, 0, None, None),
             out_axes=None,
@@ -70,4 +74,8 @@ class ParallelStep:
         self, state: TrainState, batch: ShardedBatch, seed: int, weights: Any
     ) -> tuple[TrainState, Metrics]:
         """Consumes `state`. New values of `seed` and `weights` need no new compilation."""
-        return self._step(state, *batch, np.uint32(seed), jax.tree.map(np.float32, weights))
+        arguments = (state, *batch, np.uint32(seed), jax.tree.map(np.float32, weights))
+        if not self.flops:
+            traced = jax.make_jaxpr(self._step)(*arguments)
+            self.flops = len(self.devices) * model_flops(traced.jaxpr)
+        return self._step(*arguments)

@@ -2,11 +2,10 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -18,9 +17,12 @@ from yolo_jax.run_folder import RunFolder
 from yolo_jax.training.checkpoints import Checkpoints
 from yolo_jax.training.engine import Engine
 from yolo_jax.training.metrics_log import MetricsLog
+from yolo_jax.training.pace import Pace
 from yolo_jax.training.step import Batch, Metrics, TrainState
 
 _log = logging.getLogger(__name__)
+
+_TRACED = (3, 8)  # `profile` traces from the first of these steps, and up to the second
 
 
 class DivergedError(UserError):
@@ -59,7 +61,7 @@ def fit(task: Task, config: RunConfig, folder: RunFolder) -> TrainState:
         state = task.engine.step.replicate(state)
         with closing(MetricsLog(folder, int(state.step))) as log:
             try:
-                state = _run_steps(task, config, state, checkpoints, log)
+                state = _run_steps(task, config, state, checkpoints, log, folder)
             except jax.errors.JaxRuntimeError as error:
                 if "RESOURCE_EXHAUSTED" not in str(error):
                     raise
@@ -72,17 +74,28 @@ def fit(task: Task, config: RunConfig, folder: RunFolder) -> TrainState:
 
 
 def _run_steps(
-    task: Task, config: RunConfig, state: TrainState, checkpoints: Checkpoints, log: MetricsLog
+    task: Task,
+    config: RunConfig,
+    state: TrainState,
+    checkpoints: Checkpoints,
+    log: MetricsLog,
+    folder: RunFolder,
 ) -> TrainState:
-    start = int(state.step)
+    start, run_step = int(state.step), task.engine.step
     bar = tqdm(total=config.steps, initial=start, unit="step", smoothing=0.05, disable=None)
-    with bar, closing(task.batches(start)) as batches:
+    with bar, closing(task.batches(start)) as batches, ExitStack() as tracing:
         # A step only queues work. The host waits for nothing but the figures of a log line, and
         # meanwhile runs ahead, reading batches and copying them to the devices.
         pending: list[Metrics] = []
-        since = time.perf_counter()
-        for step, batch in enumerate(map(task.engine.step.shard, batches), start + 1):
-            state, metrics = task.engine.step(state, batch, config.seed, task.weights)
+        pace = Pace(config.batch_size)
+        fed = pace.watch(batches, lambda: not pending or cast(Any, pending[-1]["loss"]).is_ready())
+        for step, batch in enumerate(map(run_step.shard, fed), start + 1):
+            if config.profile and step - start in _TRACED:
+                jax.block_until_ready(state)
+                tracing.close()
+                if step - start == _TRACED[0]:
+                    tracing.enter_context(jax.profiler.trace(folder.tensorboard))
+            state, metrics = run_step(state, batch, config.seed, task.weights)
             pending.append(metrics)
             last = step == config.steps
             saving = last or _due(step, config.checkpoint_every)
@@ -90,16 +103,16 @@ def _run_steps(
             if not (saving or validating or _due(step, config.log_every)):
                 continue
 
-            figures = _mean_metrics(pending, step)
-            rate = len(pending) * config.batch_size / (time.perf_counter() - since)
-            learning_rate = float(np.asarray(task.engine.schedule(step - 1)))
-            log.write(step, figures | {"learning_rate": learning_rate, "images_per_second": rate})
-            _show_progress(bar, step, config, figures["loss"], rate)
+            figures = _mean_metrics(pending, step) | pace.figures(len(pending), run_step.flops)
+            figures["learning_rate"] = float(np.asarray(task.engine.schedule(step - 1)))
+            log.write(step, figures)
+            _show_progress(bar, step, config, figures)
             if validating and task.validate:
                 log.write(step, task.validate(state))
+            pending.clear()
+            pace.restart()
             if saving:
                 checkpoints.save(step, state)
-            pending, since = [], time.perf_counter()
     return state
 
 
@@ -117,9 +130,13 @@ def _mean_metrics(pending: list[Metrics], step: int) -> dict[str, float]:
     return {name: float(np.mean([metrics[name] for metrics in fetched])) for name in names}
 
 
-def _show_progress(bar: tqdm, step: int, config: RunConfig, loss: float, rate: float) -> None:
+def _show_progress(bar: tqdm, step: int, config: RunConfig, figures: dict[str, float]) -> None:
     """On the bar, or as a plain line where the output is a file."""
-    status = f"loss {loss:.3f}, {rate:.1f} images/s"
+    rate, flops = figures["images_per_second"], figures["model_flops_per_second"]
+    status = (
+        f"loss {figures['loss']:.3f}, {rate:.1f} images/s, {tqdm.format_sizeof(flops, 'FLOP/s')}, "
+        f"{figures['input_wait']:.0%} waiting for input"
+    )
     if bar.disable:
         left = tqdm.format_interval((config.steps - step) * config.batch_size / rate)
         _log.info("step %d/%d: %s, %s left", step, config.steps, status, left)

@@ -10,7 +10,10 @@ from yolo_jax.files import write_text
 from yolo_jax.plots.curves import plot_losses
 from yolo_jax.run_folder import RunFolder
 
-_NOT_LOSS_TERMS = ("step", "grad_norm", "learning_rate", "images_per_second", "top1", "top5")
+_NOT_LOSS_TERMS = (
+    "step", "grad_norm", "learning_rate", "images_per_second", "input_wait",
+    "model_flops_per_second", "top1", "top5",
+)  # fmt: skip
 
 
 class MetricsLog:

@@ -1,9 +1,10 @@
-"""Tuning of the C allocator for running networks on the CPU."""
+"""Settings of the whole process that make it faster. They must precede the import of JAX."""
 
 import ctypes
 import importlib.util
 import os
 import platform
+from pathlib import Path
 
 # Option numbers from glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -23,3 +24,11 @@ def keep_freed_memory() -> None:
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
     libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def keep_compiled_code() -> None:
+    """Turns on JAX's compilation cache, so that a restart compiles nothing."""
+    home = Path(os.getenv("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "yolo_jax" / "compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2 * 10**9))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

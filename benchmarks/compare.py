@@ -1,0 +1,111 @@
+"""yolo_jax against PyTorch on the CPU, side by side. Use an idle machine.
+
+    pip install '.[peers]'
+    python -m benchmarks.compare --data data --models runs/seven runs/fourteen
+
+`--data` is prepared VOC2007, and the trained `--models` give NMS real outputs. `--only` picks the
+rows whose names contain any of the given words. The input pipeline and the loss are compared with a
+public port, through `--port`: an importable module of your own that, like peer.py, serves the
+cases `pipeline(batch, folder)` and `loss(batch, folder)`. Without it, they show our side alone.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import tyro
+
+from benchmarks.inputs import write_detections, write_outputs, write_photos
+from benchmarks.measure import Timing, run_case
+from yolo_jax.data.dataset import Dataset
+from yolo_jax.evaluation.markdown import markdown_table
+
+
+class Row(NamedTuple):
+    name: str
+    images: int | None
+    """In a call. Without them, the time of a call is shown instead of a rate."""
+    ours: Callable[[], Timing]
+    peer: Callable[[], Timing] | None
+
+
+def main(
+    data: Path,
+    models: tuple[Path, ...] = (),
+    only: tuple[str, ...] = ("",),
+    port: str | None = None,
+) -> None:
+    table = []
+    with tempfile.TemporaryDirectory() as folder:
+        for row in rows(data, models, port, Path(folder)):
+            if any(word in row.name for word in only):
+                table.append(measure(row))
+                print(table[-1], flush=True)
+    print(markdown_table(table))
+
+
+def rows(data: Path, models: tuple[Path, ...], port: str | None, folder: Path) -> Iterator[Row]:
+    def side(module: str, case: str, **arguments: object) -> Callable[[], Timing]:
+        return partial(run, module, case, **arguments)
+
+    run, ours, peer = (
+        cache(run_case),
+        partial(side, "benchmarks.ours"),
+        partial(side, "benchmarks.peer"),
+    )
+    test = Dataset(data).read("test")
+    write_photos(test.first(256), folder)
+
+    for preset, steps in [("paper", 5), ("resnet18", 10), ("fast", 20)]:
+        size = {"preset": preset, "batch": 16}
+        loop = ours("train", **size, data=data, steps=steps)
+        yield Row(f"train {preset}, against float32", 16, loop, peer("train", **size))
+        if preset == "paper":
+            yield Row(
+                "train paper, against bfloat16", 16, loop, peer("train", **size, bfloat16=True)
+            )
+    for preset in ("paper", "resnet18"):
+        for batch in (1, 32):
+            job = {"preset": preset, "batch": batch, "folder": folder}
+            for precision in ("float32", "bfloat16"):
+                name = f"detect {preset} in {precision}, batch {batch}"
+                yield Row(
+                    name, batch, ours("detect", **job, precision=precision), peer("detect", **job)
+                )
+
+    theirs = side(port, "pipeline", cores=1, batch=128, folder=folder) if port else None
+    yield Row(
+        "input pipeline, one core", 128, ours("pipeline", cores=1, batch=128, data=data), theirs
+    )
+    theirs = side(port, "loss", batch=64, folder=folder) if port else None
+    yield Row("targets, loss and gradient", None, ours("loss", batch=64, folder=folder), theirs)
+    for model in models:
+        outputs = write_outputs(model, test.first(64), folder)
+        sides = ours("suppress", outputs=outputs), peer("suppress", outputs=outputs)
+        yield Row(f"decode and NMS, {outputs.stem}", None, *sides)
+    write_detections(test, 100_000, folder)
+    yield Row("mAP", None, ours("score", folder=folder), peer("score", folder=folder))
+
+
+def measure(row: Row) -> dict[str, str]:
+    def cells(timing: Timing, side: str) -> dict[str, str]:
+        speed = (
+            f"{row.images / timing.seconds:.3g}/s"
+            if row.images
+            else f"{1e3 * timing.seconds:.3g} ms"
+        )
+        costs = f"{timing.first:.1f} s, {timing.peak_bytes / 1e9:.1f} GB"
+        return {side: speed, f"{side}: first call, peak": costs}
+
+    ours = row.ours()
+    if row.peer is None:
+        return {"what": row.name} | cells(ours, "ours")
+    peer = row.peer()
+    ratio = f"{peer.seconds / ours.seconds:.2f}" + " (results differ)" * (ours.check != peer.check)
+    return {"what": row.name} | cells(ours, "ours") | cells(peer, "peer") | {"ratio": ratio}
+
+
+if __name__ == "__main__":
+    tyro.cli(main, description=__doc__)

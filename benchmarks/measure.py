@@ -1,0 +1,55 @@
+"""Timing one case in a process of its own, so that its peak memory is its own too."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+WARM_UP = 2  # calls that compile, or first touch their memory
+
+
+class Timing(NamedTuple):
+    seconds: float
+    """The median of the calls after the warm-up."""
+    first: float
+    check: Any = None
+    """What both sides must agree on."""
+    peak_bytes: int = 0
+
+
+def summarise(seconds: Sequence[float], check: Any = None) -> Timing:
+    return Timing(median(seconds[WARM_UP:]), seconds[0], check)
+
+
+def repeat(call: Callable[[], object], check: Any = None, budget: float = 3.0) -> Timing:
+    """At least five calls after the warm-up, and more until `budget` seconds are spent."""
+    seconds: list[float] = []
+    while len(seconds) < WARM_UP + 5 or sum(seconds[WARM_UP:]) < budget:
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return summarise(seconds, check)
+
+
+def serve(*cases: Callable[..., Timing]) -> None:
+    """The main function of a side: runs the case that `run_case` names."""
+    name, arguments = sys.argv[1], json.loads(sys.argv[2])
+    timing = {case.__name__: case for case in cases}[name](**arguments)
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(json.dumps(timing._replace(peak_bytes=peak)))
+
+
+def run_case(side: str, name: str, cores: int | None = None, **arguments: Any) -> Timing:
+    """On the CPU, with no compilation cache, and on all cores unless `cores` is given."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    output = subprocess.check_output(
+        [sys.executable, "-m", side, name, json.dumps(arguments, default=str)],
+        env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "false"},
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+    )
+    return Timing(*json.loads(output.splitlines()[-1]))
