@@ -42,9 +42,12 @@ def main(devkit: Path) -> None:
         for size in (SMALL, LARGE):
             write_job(devkit, size)
             run(f"prepare, 2 x {size} images", f"prepare set{size} --out data{size}")
-        one_step = f"--data data{SMALL} --steps 1 --batch-size 16 --eval-every 0"
-        run("train fast, one step", f"train fast {one_step} --workdir fast")
-        run("the same, compiled before", f"train fast {one_step} --workdir again")
+        fast = f"train fast --data data{SMALL} --batch-size 16 --eval-every 0"
+        run("train fast, one step", f"{fast} --steps 1 --workdir fast")
+        run("the same, compiled before", f"{fast} --steps 1 --workdir again")
+        for every, saves in [(0, "once"), (5, "4 times")]:
+            steps = f"--steps 20 --checkpoint-every {every} --workdir every{every}"
+            run(f"train fast, 20 steps, saved {saves}", f"{fast} {steps}")
         run("export fast", "export fast --format darknet --out fast.weights")
         run("detect with fast, one photo", f"detect fast photos{SMALL}/0.jpg --out found")
         run("the same, compiled before", f"detect fast photos{SMALL}/0.jpg --out found")

@@ -7,8 +7,10 @@
 rows whose names contain any of the given words. The input pipeline and the loss are compared with a
 public port, through `--port`: an importable module of your own that, like peer.py, serves the
 cases `pipeline(batch, folder)` and `loss(batch, folder)`. Without it, they show our side alone.
+`--same-allocator` gives PyTorch the setting of glibc's allocator that our command makes.
 """
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -36,7 +38,10 @@ def main(
     models: tuple[Path, ...] = (),
     only: tuple[str, ...] = ("",),
     port: str | None = None,
+    same_allocator: bool = False,
 ) -> None:
+    if same_allocator:
+        os.environ |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
     table = []
     with tempfile.TemporaryDirectory() as folder:
         for row in rows(data, models, port, Path(folder)):
@@ -58,7 +63,7 @@ def rows(data: Path, models: tuple[Path, ...], port: str | None, folder: Path) -
     test = Dataset(data).read("test")
     write_photos(test.first(256), folder)
 
-    for preset, steps in [("paper", 5), ("resnet18", 10), ("fast", 20)]:
+    for preset, steps in [("paper", 8), ("resnet18", 10), ("fast", 20)]:
         size = {"preset": preset, "batch": 16}
         loop = ours("train", **size, data=data, steps=steps)
         yield Row(f"train {preset}, against float32", 16, loop, peer("train", **size))
@@ -69,11 +74,12 @@ def rows(data: Path, models: tuple[Path, ...], port: str | None, folder: Path) -
     for preset in ("paper", "resnet18"):
         for batch in (1, 32):
             job = {"preset": preset, "batch": batch, "folder": folder}
-            for precision in ("float32", "bfloat16"):
-                name = f"detect {preset} in {precision}, batch {batch}"
-                yield Row(
-                    name, batch, ours("detect", **job, precision=precision), peer("detect", **job)
-                )
+            yield Row(
+                f"detect {preset}, batch {batch}",
+                batch,
+                ours("detect", **job),
+                peer("detect", **job),
+            )
 
     theirs = side(port, "pipeline", cores=1, batch=128, folder=folder) if port else None
     yield Row(
@@ -85,8 +91,14 @@ def rows(data: Path, models: tuple[Path, ...], port: str | None, folder: Path) -
         outputs = write_outputs(model, test.first(64), folder)
         sides = ours("suppress", outputs=outputs), peer("suppress", outputs=outputs)
         yield Row(f"decode and NMS, {outputs.stem}", None, *sides)
-    write_detections(test, 100_000, folder)
-    yield Row("mAP", None, ours("score", folder=folder), peer("score", folder=folder))
+    for copies in (1, 10):
+        job = {"folder": write_detections(test, 100_000, copies, folder)}
+        yield Row(
+            f"mAP, {copies} x 100,000",
+            None,
+            ours("score", **job),
+            peer("score", **job) if copies == 1 else None,
+        )
 
 
 def measure(row: Row) -> dict[str, str]:

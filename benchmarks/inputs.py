@@ -7,6 +7,7 @@ import numpy as np
 from yolo_jax import load
 from yolo_jax.core.grid import join_output
 from yolo_jax.data.dataset import Split
+from yolo_jax.evaluation.average_precision import Truth
 from yolo_jax.evaluation.gather import ground_truth
 
 
@@ -35,13 +36,17 @@ def write_outputs(model: Path, split: Split, folder: Path) -> Path:
     return path
 
 
-def write_detections(split: Split, count: int, folder: Path) -> None:
-    """The split's objects, and detections that are shaken copies of them, a third mislabelled."""
-    truth, rng = ground_truth(split), np.random.default_rng(0)
-    rows = rng.integers(len(truth.labels), size=count)
+def write_detections(split: Split, count: int, copies: int, folder: Path) -> Path:
+    """Copies of a split's objects, each with `count` detections: shaken, a third mislabelled."""
+    one, rng = ground_truth(split), np.random.default_rng(0)
+    each = [one._replace(images=one.images + copy * len(split)) for copy in range(copies)]
+    truth = Truth(*map(np.concatenate, zip(*each, strict=True)))
+    rows = rng.integers(len(truth.labels), size=count * copies)
     sizes = np.tile(truth.boxes[rows, 2:] - truth.boxes[rows, :2], 2)
     boxes = truth.boxes[rows] + sizes * rng.uniform(-0.3, 0.3, sizes.shape)
-    wrong = rng.integers(len(split.classes), size=count)
-    labels = np.where(rng.random(count) < 1 / 3, wrong, truth.labels[rows])
+    wrong = rng.integers(len(split.classes), size=len(rows))
+    labels = np.where(rng.random(len(rows)) < 1 / 3, wrong, truth.labels[rows])
+    (folder := folder / f"{copies} copies").mkdir()
     np.savez(folder / "truth.npz", *truth)
-    np.savez(folder / "results.npz", truth.images[rows], labels, boxes, rng.random(count))
+    np.savez(folder / "results.npz", truth.images[rows], labels, boxes, rng.random(len(rows)))
+    return folder

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.measure import WARM_UP, Timing, repeat, serve, summarise
 from yolo_jax.cli.main import start
-from yolo_jax.config import Grid, Precision
+from yolo_jax.config import Grid
 from yolo_jax.presets import PRESETS
 
 
@@ -23,7 +23,7 @@ def train(preset: str, batch: int, data: str, steps: int) -> Timing:
     return summarise([batch / line["images_per_second"] for line in lines])
 
 
-def detect(preset: str, batch: int, folder: str, precision: Precision) -> Timing:
+def detect(preset: str, batch: int, folder: str) -> Timing:
     import jax
 
     from yolo_jax.config import VOC_CLASSES
@@ -33,7 +33,7 @@ def detect(preset: str, batch: int, folder: str, precision: Precision) -> Timing
 
     model = Yolo(PRESETS[preset].model, len(VOC_CLASSES))
     variables = initial_variables(model, jax.random.key(0))
-    detector = Detector(TrainedModel(model.config, VOC_CLASSES, variables, {}), precision)
+    detector = Detector(TrainedModel(model.config, VOC_CLASSES, variables, {}))
     del variables
     paths = sorted(Path(folder).glob("*.jpg"))[:batch]
     return repeat(lambda: list(detector.stream(paths)))

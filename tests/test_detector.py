@@ -1,9 +1,17 @@
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pytest
 
+from tests.samples import SMALL_MODEL
 from yolo_jax import Grid, decode, load, nms, split_output
+from yolo_jax.core.grid import join_output
 from yolo_jax.data.images import read_image, stretch
+from yolo_jax.detector import Detector
 from yolo_jax.errors import UserError
+from yolo_jax.models.yolo import Yolo, initial_variables, prepared_kernels
+from yolo_jax.weights.model_file import TrainedModel
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +65,21 @@ def test_best_label_gives_a_box_its_best_class_only(detector, finished_run, shap
     first = np.sort(np.unique(every.boxes, axis=0, return_index=True)[1])
     assert 3 * len(best.labels) == len(every.labels)
     np.testing.assert_array_equal(best.labels, every.labels[first])
+
+
+def test_mixed_sizes_and_a_ragged_end_compile_once(detector, caplog):
+    images = [np.zeros((20 + side, 90 - side, 3), np.uint8) for side in range(35)]
+    next(stream := detector.stream(images))
+    with jax.log_compiles():
+        assert len(list(stream)) == 34
+    assert "Compiling" not in caplog.text
+
+
+def test_kernels_that_are_prepared_once_give_the_networks_output():
+    model = Yolo(replace(SMALL_MODEL, image_size=208, head_width=96), 3)
+    variables = initial_variables(model, jax.random.key(0))
+    assert len(jax.tree.leaves(prepared_kernels(model, variables))) == 1
+    image = np.random.default_rng(0).integers(0, 256, (1, 208, 208, 3), np.uint8)
+    found = Detector(TrainedModel(model.config, tuple("abc"), variables, {})).raw(image)
+    expected = join_output(jax.jit(model.apply)(variables, image / 255))
+    np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,6 +48,7 @@ def test_the_demo_learns_to_find_unseen_shapes(tmp_path):
     assert read_json(tmp_path / "run/evaluation/metrics.json")["map"] >= 0.8
     entries = read_json(tmp_path / "detections/detections.json")
     assert len(entries) == 8
+    assert any(Path(os.environ["XDG_CACHE_HOME"], "yolo_jax/compiled").glob("*detect*"))
     assert all(entry["labels"] for entry in entries)
 
 

@@ -1,3 +1,5 @@
+import inspect
+
 import jax
 import numpy as np
 import pytest
@@ -20,20 +22,6 @@ def test_survivors_match_darknet(slots):
         np.testing.assert_array_equal(nms(boxes, before, overlap, least), after)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_survivors_match_a_plain_loop_with_many_ties(seed):
-    rng = np.random.default_rng(seed)
-    boxes = corners(rng.uniform(0.2, 0.7, (60, 4))).astype(np.float32)
-    scores = rng.integers(0, 8, (60, 3)).astype(np.float32) / 8
-    expected = np.zeros_like(scores)
-    for label in range(3):
-        for i in np.argsort(-scores[:, label], kind="stable"):
-            rivals = boxes[expected[:, label] > 0]
-            if scores[i, label] > 0.125 and all(slow_iou(boxes[i], b) <= 0.4 for b in rivals):
-                expected[i, label] = scores[i, label]
-    np.testing.assert_array_equal(nms(boxes, scores, 0.4, 0.125), expected)
-
-
 def test_a_removed_box_removes_nothing_and_gets_no_gradient():
     boxes = np.float32([[0, 0, 4, 1], [1, 0, 5, 1], [2, 0, 6, 1]])
     gradient = jax.grad(lambda scores: nms(boxes, scores).sum())(np.float32([[0.9], [0.8], [0.7]]))
@@ -43,3 +31,22 @@ def test_a_removed_box_removes_nothing_and_gets_no_gradient():
 def test_empty_boxes_and_an_overlap_at_the_threshold_remove_nothing():
     boxes = np.float32([[0, 0, 2, 1], [0, 0, 1, 1], [1, 1, 1, 1], [1, 1, 1, 1]])
     assert nms(boxes, np.ones((4, 1), np.float32)).all()
+
+
+@pytest.mark.parametrize("path", ["cpu", "accelerator"])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 40, 7), (5, 9, 20)])
+def test_sparse_scores_with_ties_match_a_loop_on_both_paths(path, shape, monkeypatch):
+    if path == "accelerator":
+        monkeypatch.setattr(jax.lax, "platform_dependent", lambda *a, default, cpu: default(*a))
+    rng = np.random.default_rng(shape)
+    boxes = corners(rng.uniform(0.2, 0.5, (*shape[:2], 4))).astype(np.float32)
+    density = rng.random((shape[0], 1, shape[2])) ** 3
+    scores = np.float32(rng.integers(1, 5, shape) * (rng.random(shape) < density))
+    expected = np.zeros(shape)
+    for image, label in np.ndindex(shape[0], shape[2]):
+        kept = expected[image, :, label]
+        for row in np.argsort(-scores[image, :, label], kind="stable"):
+            if all(slow_iou(boxes[image, row], box) <= 0.3 for box in boxes[image, kept > 0]):
+                kept[row] = scores[image, row, label]
+    found = jax.jit(lambda *inputs: inspect.unwrap(nms)(*inputs, 0.3))(boxes, scores)
+    np.testing.assert_array_equal(found, expected)

@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
@@ -117,3 +119,11 @@ def test_a_diverged_run_stops_before_it_saves(data, tmp_path):
         train(config, data, tmp_path)
     assert not list((tmp_path / "checkpoints").iterdir())
     assert not (tmp_path / "model.safetensors").exists()
+
+
+def test_a_whole_run_compiles_its_step_once_and_can_be_profiled(data, tmp_path, logged):
+    with jax.log_compiles():
+        train(short_run(profile=True, holdout=0.2, eval_every=2), data, tmp_path)
+    compiled = re.findall(r"Compiling .*", logged.text)
+    assert sum("uint8[4,1,2,64,64,3]" in line for line in compiled) == 1  # the batch
+    assert any(tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb"))

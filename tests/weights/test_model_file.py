@@ -18,7 +18,7 @@ def test_a_model_comes_back_whole_whatever_its_memory_layout(model, tmp_path):
     write_model(tmp_path / "model", changed)
     again = read_model(tmp_path / "model")
     jax.tree.map(np.testing.assert_array_equal, again.variables, model.variables)
-    assert replace(again, variables={}) == replace(changed, variables={})
+    assert again._replace(variables={}) == changed._replace(variables={})
 
 
 def test_files_that_are_not_our_models_are_refused(model, tmp_path):

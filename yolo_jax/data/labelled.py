@@ -121,7 +121,7 @@ def _from_folders(root: Path) -> LabelledData:
     def read(name: str, files: dict[str, list[Path]]) -> LabelledImages:
         if unknown := set(files) - set(classes):
             raise UserError(f"{root / name / min(unknown)} is of a class that train/ lacks")
-        pairs = [(path, classes.index(label)) for label in files for path in files[label]]
+        pairs = [(path, label) for label, key in enumerate(classes) for path in files.get(key, [])]
         origin = str([(path.name, label, path.stat().st_size) for path, label in pairs])
         records = [{"image": str(path), "label": label} for path, label in pairs]
         return _in_fixed_order(name, classes, records, origin)

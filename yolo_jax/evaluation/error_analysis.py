@@ -1,9 +1,10 @@
 """The error analysis of the paper's Figure 4, after Hoiem et al. (2012)."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from yolo_jax.evaluation.average_precision import Results, Truth, pixel_iou
 
@@ -27,11 +28,16 @@ def error_shares(results: Results, truth: Truth, classes: Sequence[str]) -> dict
     order = np.argsort(-results.scores, kind="stable")
     objects = np.bincount(truth.labels[~truth.difficult], minlength=len(classes))
     claimed = np.zeros(len(truth.labels), bool)
-    shares = []
+    by_image, shares = defaultdict(list), []
+    for row, image in enumerate(truth.images.tolist()):
+        by_image[image].append(row)
     for label, name in enumerate(classes):
         similar = np.array([any({name, other} <= group for group in _SIMILAR) for other in classes])
         best = order[results.labels[order] == label][: objects[label]]
-        kinds = [_kind(results, row, truth, similar, claimed) for row in best]
+        kinds = [
+            _kind(results, row, truth, np.array(by_image[image], int), similar, claimed)
+            for row, image in zip(best, results.images[best].tolist(), strict=True)
+        ]
         if kinds:
             shares.append([kinds.count(kind) / len(kinds) for kind in KINDS])
     means = np.mean(shares, axis=0) if shares else np.zeros(len(KINDS))
@@ -42,14 +48,14 @@ def _kind(
     results: Results,
     row: int,
     truth: Truth,
+    near: Int[np.ndarray, "N"],
     similar: Bool[np.ndarray, "C"],
     claimed: Bool[np.ndarray, "T"],
 ) -> str:
-    """One detection's kind. If it is correct, its object is marked in `claimed`.
+    """One detection's kind, by the objects `near` it in its image. If it is correct, it claims one.
 
     Unlike in AP, it may take the best object that is still free, and a difficult one is correct.
     """
-    near = np.flatnonzero(truth.images == results.images[row])
     overlap = pixel_iou(results.boxes[row], truth.boxes[near])
     own = truth.labels[near] == results.labels[row]
     free = own & ~claimed[near] & (overlap >= _CORRECT_IOU)

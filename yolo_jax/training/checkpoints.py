@@ -15,8 +15,11 @@ class Checkpoints:
     """Keeps the two newest. A save runs in the background, and counts only once it is whole."""
 
     def __init__(self, directory: Path) -> None:
+        context = ocp.Context()
+        context.array.saving.use_compression = False  # weights hardly shrink, and it takes a core
         self._checkpointer = ocp.training.Checkpointer(
             directory.resolve(),  # Orbax rejects a relative path, but only when it saves
+            context=context,
             preservation_policy=ocp.training.preservation_policies.LatestN(2),
             cleanup_tmp_directories=True,
         )
