@@ -41,7 +41,7 @@ def write_detections(split: Split, count: int, copies: int, folder: Path) -> Pat
     one, rng = ground_truth(split), np.random.default_rng(0)
     each = [one._replace(images=one.images + copy * len(split)) for copy in range(copies)]
     truth = Truth(*map(np.concatenate, zip(*each, strict=True)))
-    rows = rng.integers(len(truth.labels), size=count * copies)
+    rows = np.sort(rng.integers(len(truth.labels), size=count * copies))  # image by image
     sizes = np.tile(truth.boxes[rows, 2:] - truth.boxes[rows, :2], 2)
     boxes = truth.boxes[rows] + sizes * rng.uniform(-0.3, 0.3, sizes.shape)
     wrong = rng.integers(len(split.classes), size=len(rows))

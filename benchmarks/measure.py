@@ -46,10 +46,18 @@ def serve(*cases: Callable[..., Timing]) -> None:
 
 def run_case(side: str, name: str, cores: int | None = None, **arguments: Any) -> Timing:
     """On the CPU, with no compilation cache, and on all cores unless `cores` is given."""
-    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     output = subprocess.check_output(
-        [sys.executable, "-m", side, name, json.dumps(arguments, default=str)],
+        [
+            "taskset",
+            "-c",
+            allowed,
+            sys.executable,
+            "-m",
+            side,
+            name,
+            json.dumps(arguments, default=str),
+        ],
         env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "false"},
-        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     )
     return Timing(*json.loads(output.splitlines()[-1]))

@@ -33,6 +33,8 @@ def assert_same_value_and_gradient(ours, reference, *inputs):
         ((1, 5, 7, 4), 1, 3),
         ((1, 7, 7, 16), 3, 1),
         ((2, 8, 9, 5), 3, 2),
+        ((2, 11, 12, 3), 3, 1),  # four pixels at once
+        ((15, 7, 7, 48), 3, 1),  # back through the transformed kernel
         ((2, 12, 11, 3), 7, 2),
         ((2, 6, 5, 8), 1, 1),
         ((2, 6, 5, 8), 1, 2),
@@ -45,7 +47,8 @@ def test_convolution_matches_xla(shape, size, stride):
             x, kernel, (stride, stride), padding, dimension_numbers=layout, precision="highest"
         )
 
-    inputs = normal(*shape), normal(size, size, shape[-1], 24)
+    outputs = {3: 16, 48: 192}.get(shape[-1], 24)
+    inputs = normal(*shape), normal(size, size, shape[-1], outputs)
     assert_same_value_and_gradient(lambda x, k: layers.convolve(x, k, stride), reference, *inputs)
 
 

@@ -79,19 +79,19 @@ def precision_recall(
     results: Results, truth: Truth, classes: int, iou_threshold: float = 0.5
 ) -> list[Curve | None]:
     """Each class's curve, or None if it has no object that counts."""
-    results = take(results, np.argsort(-results.scores, kind="stable"))
-    match = best_match(results, truth, classes, iou_threshold)
+    order = np.argsort(-results.scores, kind="stable")
+    match, labels = best_match(results, truth, classes, iou_threshold)[order], results.labels[order]
 
     # The best detection of an object is right, and later ones are wrong. Those of a difficult
     # object count for nothing.
     counted = ~np.append(truth.difficult, False)[match]
-    right = np.zeros(len(match), bool)
-    right[np.unique(match, return_index=True)[1]] = True
-    right &= match >= 0
+    ranks, best_ranks = np.arange(len(match)), np.full(len(truth.labels) + 1, len(match))
+    np.minimum.at(best_ranks, match, ranks)
+    right = (best_ranks[match] == ranks) & (match >= 0)
 
     curves: list[Curve | None] = []
     for label, objects in enumerate(np.bincount(truth.labels[~truth.difficult], minlength=classes)):
-        found = np.cumsum(right[counted & (results.labels == label)])
+        found = np.cumsum(right[counted & (labels == label)])
         precision = found / np.arange(1, len(found) + 1)
         curves.append(Curve(found / objects, precision) if objects else None)
     return curves
@@ -127,8 +127,8 @@ def overlaps(
     other_keys = others.images * classes + others.labels
     by_key = np.argsort(other_keys, kind="stable")
     keys = results.images * classes + results.labels
-    first = np.searchsorted(other_keys[by_key], keys, "left")
-    counts = np.searchsorted(other_keys[by_key], keys, "right") - first
+    sizes = np.bincount(other_keys, minlength=keys.max(initial=0) + 1)
+    first, counts = (np.cumsum(sizes) - sizes)[keys], sizes[keys]
     rows = np.arange(len(keys))
     for k in range(counts.max(initial=0)):
         rows = rows[counts[rows] > k]

@@ -18,6 +18,8 @@ from yolo_jax.models import winograd, xla_kernels
 _MIN_WEIGHTS, _MIN_PIXELS = 64 * 128, 700
 _PREPARED_MIN_PIXELS = 150
 _GRADIENT_MIN_INPUTS = 16
+_THIN = 16  # outputs
+_SMALL = 100  # pixels, up to which a plain product beats XLA's convolution
 _LARGE = 2000  # pixels, from which images go one at a time so as to stay in the cache
 
 
@@ -31,12 +33,13 @@ def convolve(
 
 def prepare_kernel(x: Array, kernel: Array, stride: int) -> Array | None:
     """The kernel for `winograd.convolve`, if inference on images like `x` gains by that."""
-    suits = _suits_winograd(kernel.shape, stride) and _pixels(x) // len(x) >= _PREPARED_MIN_PIXELS
+    suits = _uses_winograd(x, kernel, stride, len(x) * _PREPARED_MIN_PIXELS)
     return winograd.transform_kernel(kernel) if suits else None
 
 
-def _suits_winograd(shape: tuple[int, ...], stride: int) -> bool:
-    return shape[0] == 3 and stride == 1 and shape[2] * shape[3] >= _MIN_WEIGHTS
+def _uses_winograd(x: Array, kernel: Array, stride: int, pixels: int = _MIN_PIXELS) -> bool:
+    wide = kernel.size >= 9 * _MIN_WEIGHTS
+    return len(kernel) == 3 and stride == 1 and wide and _pixels(x) >= pixels
 
 
 def _pixels(x: Array) -> int:
@@ -45,11 +48,21 @@ def _pixels(x: Array) -> int:
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _convolve(x: Array, kernel: Array, stride: int) -> Array:
-    if _suits_winograd(kernel.shape, stride) and _pixels(x) >= _MIN_PIXELS:
+    if _uses_winograd(x, kernel, stride):
         return winograd.convolve(x, winograd.transform_kernel(kernel))
-    if len(kernel) == 1:
-        return x[:, ::stride, ::stride] @ kernel[0, 0]
+    if len(kernel) == 1 or _pixels(x) // len(x) <= _SMALL * stride**2:
+        return xla_kernels.patches(x, len(kernel), stride) @ kernel.reshape(-1, kernel.shape[-1])
+    if stride == 1 and kernel.shape[-1] <= _THIN and x.shape[-1] <= 3 and x.shape[2] % 4 == 0:
+        return _four_pixels_at_once(x, kernel)
     return xla_kernels.convolve(x, kernel, stride)
+
+
+def _four_pixels_at_once(x: Array, kernel: Array) -> Array:
+    """A first layer with few outputs leaves the vector units idle, unless it is made wider."""
+    shifted = [jnp.pad(kernel, ((0, 0), (i, 3 - i), (0, 0), (0, 0))) for i in range(4)]
+    padding = [(len(kernel) // 2, len(kernel) // 2)] * 2
+    y = xla_kernels.correlate(x, jnp.concatenate(shifted, axis=-1), (1, 4), padding)
+    return y.reshape(*x.shape[:3], -1)
 
 
 def _convolve_backward(stride: int, inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
@@ -63,9 +76,14 @@ def _convolve_backward(stride: int, inputs: tuple[Array, Array], dy: Array) -> t
         def add_image(i: Array, dk: Array) -> Array:
             return dk + gradient(*(jax.lax.dynamic_slice_in_dim(a, i, 1) for a in (x, dy)))
 
-        dk = jax.lax.fori_loop(0, len(x), add_image, jnp.zeros_like(kernel))
+        # Unrolled, two images run side by side, as one's products are too small to share out.
+        dk = jax.lax.fori_loop(0, len(x), add_image, jnp.zeros_like(kernel), unroll=2)
     else:
         dk = gradient(x, dy)
+    if _uses_winograd(x, kernel, stride) and _pixels(x) <= 4 * kernel.shape[-1]:
+        # With so few pixels, it pays to go back through the transformed kernel, and not make another.
+        forward = partial(winograd.convolve, taps=winograd.transform_kernel(kernel))
+        return jax.linear_transpose(forward, x)(dy)[0], dk
     return _input_gradient(dy, kernel, stride)[:, : x.shape[1], : x.shape[2]], dk
 
 
@@ -75,7 +93,7 @@ def _kernel_gradient(size: int, stride: int, x: Array, dy: Array) -> Array:
         planes = jnp.moveaxis(x, -1, 0)[..., None]
         taps = jnp.stack(xla_kernels.windows(planes, size, stride)).reshape(-1, _pixels(dy))
     else:
-        taps = jnp.concatenate(xla_kernels.windows(x, size, stride), -1).reshape(_pixels(dy), -1).T
+        taps = xla_kernels.patches(x, size, stride).reshape(_pixels(dy), -1).T
     # Without the barrier, XLA would undo the transposition and take a slower product.
     product = jax.lax.optimization_barrier(taps) @ dy.reshape(_pixels(dy), -1)
     return product.reshape(size, size, x.shape[-1], -1)
@@ -95,8 +113,7 @@ def _input_gradient(dy: Array, kernel: Array, stride: int) -> Array:
             return jnp.zeros((n, rows, columns, kernel.shape[2]), dy.dtype)
         befores = before_row, before_column
         padding = [(b, size - 1 - b) for b, size in zip(befores, taps.shape[:2], strict=True)]
-        layout = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(dy, taps, (1, 1), padding, dimension_numbers=layout)
+        return xla_kernels.correlate(dy, taps, (1, 1), padding)
 
     lines = [jnp.stack([place(i, j) for j in range(stride)], axis=3) for i in range(stride)]
     return jnp.stack(lines, axis=2).reshape(n, stride * rows, stride * columns, -1)

@@ -112,7 +112,7 @@ class Local(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "N H W I"]) -> Float[Array, "N h w O"]:
-        windows = jnp.concatenate(xla_kernels.windows(x, self.size, self.stride), axis=-1)
+        windows = xla_kernels.patches(x, self.size, self.stride)
         init = nn.initializers.variance_scaling(2.0, "fan_in", "normal", batch_axis=(0, 1))
         kernel = self.param("kernel", init, (*windows.shape[1:], self.features))
         bias = self.param("bias", nn.initializers.zeros, (*windows.shape[1:3], self.features))

@@ -1,5 +1,7 @@
 """XLA's own convolution and pooling, which TPUs and GPUs use."""
 
+from collections.abc import Sequence
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -15,13 +17,16 @@ def convolve(
     x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int
 ) -> Float[Array, "N h w O"]:
     # Darknet and PyTorch pad both sides alike. At stride 2, XLA's "SAME" does not.
+    margin = len(kernel) // 2
+    return correlate(x, kernel.astype(x.dtype), (stride, stride), [(margin, margin)] * 2)
+
+
+def correlate(
+    x: Array, kernel: Array, strides: tuple[int, int], padding: Sequence[tuple[int, int]]
+) -> Array:
+    layout, precision = ("NHWC", "HWIO", "NHWC"), matmul_precision(x)
     return jax.lax.conv_general_dilated(
-        x,
-        kernel.astype(x.dtype),
-        window_strides=(stride, stride),
-        padding=[(len(kernel) // 2, len(kernel) // 2)] * 2,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        precision=matmul_precision(x),
+        x, kernel, strides, padding, dimension_numbers=layout, precision=precision
     )
 
 
@@ -32,10 +37,19 @@ def max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]
 
 def windows(x: Float[Array, "... H W C"], size: int, stride: int, fill: float = 0) -> list[Array]:
     """For each place in a window, what lies there at every output position."""
-    *batch, height, width, _ = x.shape
-    margin = ((size - 1) // 2, size // 2)
-    x = jnp.pad(x, [*[(0, 0)] * len(batch), margin, margin, (0, 0)], constant_values=fill)
+    before = (size - 1) // 2
+    height, width = spans = [n - (n - 1) % stride for n in x.shape[-3:-1]]  # first to last window
+    margins = [
+        (before, max(span + size // 2 - n, 0))
+        for span, n in zip(spans, x.shape[-3:-1], strict=True)
+    ]
+    x = jnp.pad(x, [*[(0, 0)] * (x.ndim - 3), *margins, (0, 0)], constant_values=fill)
     rows = [jax.lax.slice_in_dim(x, i, i + height, stride, axis=-3) for i in range(size)]
     return [
         jax.lax.slice_in_dim(r, j, j + width, stride, axis=-2) for r in rows for j in range(size)
     ]
+
+
+def patches(x: Float[Array, "N H W C"], size: int, stride: int) -> Float[Array, "N h w _"]:
+    """The window around each output position, laid along the channels."""
+    return jnp.concatenate(windows(x, size, stride), axis=-1)
