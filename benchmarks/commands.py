@@ -21,6 +21,14 @@ from yolo_jax.evaluation.markdown import markdown_table
 from yolo_jax.files import read_lines, write_text
 
 SMALL, LARGE = 450, 4500  # images
+COMMAND = f"""
+import atexit, sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+from benchmarks.measure import peak_bytes
+from yolo_jax.cli.main import main
+atexit.register(lambda: print(peak_bytes()))
+main()
+"""
 
 
 def main(devkit: Path) -> None:
@@ -28,12 +36,9 @@ def main(devkit: Path) -> None:
 
     def run(name: str, command: str) -> None:
         environment = os.environ | {"XDG_CACHE_HOME": str(Path.cwd()), "JAX_PLATFORMS": "cpu"}
-        line, start = [sys.executable, "-m", "yolo_jax", *command.split()], time.perf_counter()
-        with subprocess.Popen(line, env=environment, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"failed: yolo-jax {command}")
-        seconds, peak = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+        line, start = [sys.executable, "-c", COMMAND, *command.split()], time.perf_counter()
+        output = subprocess.check_output(line, env=environment)
+        seconds, peak = time.perf_counter() - start, int(output.split()[-1]) / 1e9
         rows.append({"what": name, "seconds": f"{seconds:.2f}", "peak GB": f"{peak:.2f}"})
         print(rows[-1], flush=True)
 

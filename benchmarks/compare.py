@@ -90,7 +90,7 @@ def rows(data: Path, models: tuple[Path, ...], port: str | None, folder: Path) -
     for model in models:
         outputs = write_outputs(model, test.first(64), folder)
         sides = ours("suppress", outputs=outputs), peer("suppress", outputs=outputs)
-        yield Row(f"decode and NMS, {outputs.stem}", None, *sides)
+        yield Row(f"decode and NMS, {outputs.name.removesuffix('.npz')}", None, *sides)
     for copies in (1, 10):
         job = {"folder": write_detections(test, 100_000, copies, folder)}
         yield Row(

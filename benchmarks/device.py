@@ -57,8 +57,8 @@ def time_steps(config: Config) -> tuple[Timing, float]:
     def steps() -> None:
         nonlocal state
         for _ in range(QUEUED):
-            state, _ = engine.step(state, batch, 0, config.loss.weights)
-        jax.block_until_ready(state)
+            state, metrics = engine.step(state, batch, 0, config.loss.weights)
+        assert np.isfinite(metrics["loss"])
 
     return repeat(steps), engine.step.flops
 
@@ -72,7 +72,8 @@ def main() -> None:
     preset, batch, devices = arguments.preset, arguments.batch_size, jax.local_devices()
 
     peak = len(devices) * matrix_rate(arguments.matrix_side)
-    timing, flops = time_steps(replace(PRESETS[preset], batch_size=batch))
+    gentle = replace(PRESETS[preset].optimizer, learning_rate=1e-5)  # one batch repeated diverges
+    timing, flops = time_steps(replace(PRESETS[preset], batch_size=batch, optimizer=gentle))
     rate, used = QUEUED * batch / timing.seconds, QUEUED * flops / timing.seconds
     print(
         f"{len(devices)} x {devices[0].device_kind}: matrix products at {peak / 1e12:.3g} TFLOP/s"
@@ -81,7 +82,7 @@ def main() -> None:
     print(f"  compiling: {timing.first - timing.seconds:.0f} s")
     if memory := devices[0].memory_stats():
         print(f"  peak memory: {memory['peak_bytes_in_use'] / 1e9:.1f} GB")
-    if devices[0].platform == "gpu" and importlib.util.find_spec("torch"):
+    if importlib.util.find_spec("torch") and importlib.import_module("torch").cuda.is_available():
         from benchmarks.torch_networks import training_step
 
         step = training_step(preset, batch // len(devices), True, "cuda", compiled=True)

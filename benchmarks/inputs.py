@@ -30,7 +30,7 @@ def write_outputs(model: Path, split: Split, folder: Path) -> Path:
     fitted = (detector.fit(split.image(example)) for example in split.examples)
     outputs = [predictions for predictions, _ in detector.predictions(fitted)]
     grid = outputs[0].grid
-    path = folder / f"S={grid.size}.npz"
+    path = folder / f"S={grid.size}, {model.name}.npz"
     flat = np.stack(list(map(join_output, outputs)))
     np.savez(path, flat=flat, grid=(grid.size, grid.boxes, grid.classes))
     return path

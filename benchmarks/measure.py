@@ -2,11 +2,11 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -36,12 +36,16 @@ def repeat(call: Callable[[], object], check: Any = None, budget: float = 3.0) -
     return summarise(seconds, check)
 
 
+def peak_bytes() -> int:
+    """Of this process. `getrusage` would never say less than the parent's."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def serve(*cases: Callable[..., Timing]) -> None:
     """The main function of a side: runs the case that `run_case` names."""
     name, arguments = sys.argv[1], json.loads(sys.argv[2])
     timing = {case.__name__: case for case in cases}[name](**arguments)
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps(timing._replace(peak_bytes=peak)))
+    print(json.dumps(timing._replace(peak_bytes=peak_bytes())))
 
 
 def run_case(side: str, name: str, cores: int | None = None, **arguments: Any) -> Timing:

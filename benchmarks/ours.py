@@ -11,7 +11,7 @@ from yolo_jax.presets import PRESETS
 
 
 def train(preset: str, batch: int, data: str, steps: int) -> Timing:
-    """The whole loop: reading, augmentation, targets, the loss, the update and the log."""
+    """The whole loop: reading, augmentation, targets, the loss and the update."""
     from yolo_jax.run_folder import RunFolder
     from yolo_jax.training.train import train
 
@@ -33,10 +33,13 @@ def detect(preset: str, batch: int, folder: str) -> Timing:
 
     model = Yolo(PRESETS[preset].model, len(VOC_CLASSES))
     variables = initial_variables(model, jax.random.key(0))
+    # Scaled down, so that neither side finds anything: `suppress` times NMS on real outputs.
+    variables["params"]["head"] = jax.tree.map(lambda x: x / 2, variables["params"]["head"])
     detector = Detector(TrainedModel(model.config, VOC_CLASSES, variables, {}))
     del variables
     paths = sorted(Path(folder).glob("*.jpg"))[:batch]
-    return repeat(lambda: list(detector.stream(paths)))
+    timing = repeat(lambda: list(detector.stream(paths)))
+    return timing._replace(check=sum(len(found.scores) for found in detector.stream(paths)))
 
 
 def pipeline(batch: int, data: str) -> Timing:

@@ -23,11 +23,11 @@ def train(preset: str, batch: int, bfloat16: bool = False) -> Timing:
 def detect(preset: str, batch: int, folder: str) -> Timing:
     model, paths = network(preset).eval(), sorted(Path(folder).glob("*.jpg"))[:batch]
 
-    def run() -> object:
+    def run() -> list[Tensor]:
         images = [resize(decode_image(path, "RGB"), [448, 448], antialias=False) for path in paths]
         return _survivors(model(torch.stack(images) / 127.5 - 1), GRIDS[preset], 0.2)
 
-    return repeat(run)
+    return repeat(run)._replace(check=sum(map(len, run())))
 
 
 def suppress(outputs: str) -> Timing:

@@ -1,6 +1,7 @@
 """The presets' networks in PyTorch, and a bare training step for them."""
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +51,9 @@ def _resnet18() -> list[nn.Module]:
         conv = nn.LazyConv2d(256, size, padding=size // 2, bias=False)
         return [conv, nn.BatchNorm2d(256), nn.LeakyReLU(0.1, inplace=True)]
 
-    head = [*block(1), *(Residual(*block(3)) for _ in range(4)), nn.LazyConv2d(30, 1)]
+    output = nn.Conv2d(256, 30, 1)
+    nn.init.constant_(cast(Tensor, output.bias), -3)  # as in ours, so that untrained scores are low
+    head = [*block(1), *(Residual(*block(3)) for _ in range(4)), output]
     return [*list(resnet18().children())[:-2], *head, nn.Sigmoid(), nn.Flatten()]
 
 

@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import os
 import platform
+from contextlib import suppress
 from pathlib import Path
 
 # Option numbers from glibc's malloc.h.
@@ -28,7 +29,12 @@ def keep_freed_memory() -> None:
 
 def keep_compiled_code() -> None:
     """Turns on JAX's compilation cache, so that a restart compiles nothing."""
-    home = Path(os.getenv("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "yolo_jax" / "compiled"))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2 * 10**9))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return  # the user's own, which may have no limit on its size and so no record of use
+    with suppress(OSError, RuntimeError):  # without a home to write in, everything still works
+        folder = Path(os.getenv("XDG_CACHE_HOME") or "~/.cache", "yolo_jax/compiled").expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+            os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2 * 10**9))
+            os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

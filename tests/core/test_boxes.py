@@ -27,3 +27,9 @@ def test_two_empty_boxes_have_no_overlap_and_a_finite_gradient():
     value, gradient = jax.value_and_grad(iou)(jnp.ones(4), jnp.ones(4))
     assert value == 0
     assert np.isfinite(gradient).all()
+
+
+@pytest.mark.parametrize("broken", [[np.nan] * 4, [np.nan, 0, 9, 9]])
+def test_a_box_with_a_nan_overlaps_nothing(broken):
+    whole, broken = np.array([0.0, 0, 9, 9]), np.array(broken)
+    assert iou(whole, broken) == iou(broken, whole) == 0

@@ -34,6 +34,7 @@ def iou(
     first, second = ([boxes[..., i] for i in range(4)] for boxes in (a, b))
     lows = [xp.where(p > q, p, q) for p, q in zip(first[:2], second[:2], strict=True)]
     highs = [xp.where(p < q, p, q) for p, q in zip(first[2:], second[2:], strict=True)]
-    intersection = area(*lows, *highs)
-    union = area(*first) + area(*second) - intersection
+    own, other = area(*first), area(*second)  # a box with a NaN has none
+    intersection = xp.where((own > 0) & (other > 0), area(*lows, *highs), 0)
+    union = own + other - intersection
     return xp.asarray(intersection / xp.where(union > 0, union, 1))

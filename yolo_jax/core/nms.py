@@ -31,7 +31,8 @@ def nms(
         return scores
     count, classes = scores.shape[-2:]
     corners, values = jax.lax.stop_gradient((boxes.astype(jnp.float32), scores.astype(jnp.float32)))
-    rows = jnp.where(values > score_threshold, values, _REMOVED).swapaxes(-1, -2)
+    finite = jnp.minimum(values, jnp.finfo(jnp.float32).max)
+    rows = jnp.where(values > score_threshold, finite, _REMOVED).swapaxes(-1, -2)
     kept = jax.lax.platform_dependent(
         corners.reshape(-1, count, 4),
         rows.reshape(-1, classes, count),

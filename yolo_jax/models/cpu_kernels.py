@@ -81,7 +81,7 @@ def _convolve_backward(stride: int, inputs: tuple[Array, Array], dy: Array) -> t
     else:
         dk = gradient(x, dy)
     if _uses_winograd(x, kernel, stride) and _pixels(x) <= 4 * kernel.shape[-1]:
-        # With so few pixels, it pays to go back through the transformed kernel, and not make another.
+        # With so few pixels, going back through the transformed kernel beats making another.
         forward = partial(winograd.convolve, taps=winograd.transform_kernel(kernel))
         return jax.linear_transpose(forward, x)(dy)[0], dk
     return _input_gradient(dy, kernel, stride)[:, : x.shape[1], : x.shape[2]], dk

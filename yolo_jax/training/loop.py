@@ -22,7 +22,7 @@ from yolo_jax.training.step import Batch, Metrics, TrainState
 
 _log = logging.getLogger(__name__)
 
-_TRACED = (3, 8)  # `profile` traces from the first of these steps, and up to the second
+_WARM_UP, _TRACED = 2, 5  # the steps that `profile` lets pass, and then traces
 
 
 class DivergedError(UserError):
@@ -87,13 +87,13 @@ def _run_steps(
         # A step only queues work. The host waits for nothing but the figures of a log line, and
         # meanwhile runs ahead, reading batches and copying them to the devices.
         pending: list[Metrics] = []
-        pace = Pace(config.batch_size)
+        pace, traced = Pace(config.batch_size), min(start + 1 + _WARM_UP, config.steps)
         fed = pace.watch(batches, lambda: not pending or cast(Any, pending[-1]["loss"]).is_ready())
         for step, batch in enumerate(map(run_step.shard, fed), start + 1):
-            if config.profile and step - start in _TRACED:
+            if config.profile and step in (traced, traced + _TRACED):
                 jax.block_until_ready(state)
                 tracing.close()
-                if step - start == _TRACED[0]:
+                if step == traced:
                     tracing.enter_context(jax.profiler.trace(folder.tensorboard))
             state, metrics = run_step(state, batch, config.seed, task.weights)
             pending.append(metrics)
