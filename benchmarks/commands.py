@@ -2,7 +2,8 @@
 
     python -m benchmarks.commands --devkit VOCdevkit/VOC2007
 
-Every command is a new process. Their compilation cache starts empty. Use an idle machine.
+Every command is a new process. Their compilation cache starts empty, so a job that appears twice
+compiles the first time. Use an idle machine.
 """
 
 import os
@@ -50,18 +51,18 @@ def main(devkit: Path) -> None:
         fast = f"train fast --data data{SMALL} --batch-size 16 --eval-every 0"
         run("train fast, one step", f"{fast} --steps 1 --workdir fast")
         run("the same, compiled before", f"{fast} --steps 1 --workdir again")
-        for every, saves in [(0, "once"), (5, "4 times")]:
-            steps = f"--steps 20 --checkpoint-every {every} --workdir every{every}"
+        for number, (every, saves) in enumerate([(0, "once"), (0, "once"), (5, "4 times")]):
+            steps = f"--steps 20 --checkpoint-every {every} --workdir long{number}"
             run(f"train fast, 20 steps, saved {saves}", f"{fast} {steps}")
         run("export fast", "export fast --format darknet --out fast.weights")
         run("detect with fast, one photo", f"detect fast photos{SMALL}/0.jpg --out found")
         run("the same, compiled before", f"detect fast photos{SMALL}/0.jpg --out found")
 
-        # `tiny` hides nothing around the network. The small jobs go twice, to compile first.
+        # `tiny` hides nothing around the network.
         for number, size in enumerate((SMALL, SMALL, LARGE)):
             data, out = f"--data data{size}", f"--out out{number}"
-            passes = f"train tiny {data} --epochs 3 --eval-every 0 --workdir tiny{number}"
-            run(f"train tiny, 3 x {size} images", passes)
+            steps = f"train tiny {data} --steps 150 --eval-every 0 --workdir tiny{number}"
+            run(f"train tiny, 150 steps on {size} images", steps)
             run(f"evaluate, {size} images", f"evaluate tiny0 {data} {out}")
             run(f"evaluate their result files, {size}", f"evaluate out{number} {data} {out}r")
             run(f"detect, {size} photos", f"detect tiny0 photos{size} {out}p")

@@ -10,6 +10,7 @@ cases `pipeline(batch, folder)` and `loss(batch, folder)`. Without it, they show
 `--same-allocator` gives PyTorch the setting of glibc's allocator that our command makes.
 """
 
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -53,68 +54,48 @@ def main(
 
 def rows(data: Path, models: tuple[Path, ...], port: str | None, folder: Path) -> Iterator[Row]:
     def side(module: str, case: str, **arguments: object) -> Callable[[], Timing]:
-        return partial(run, module, case, **arguments)
+        return partial(run_case, module, case, **arguments)
 
-    run, ours, peer = (
-        cache(run_case),
-        partial(side, "benchmarks.ours"),
-        partial(side, "benchmarks.peer"),
-    )
+    ours, peer = partial(side, "benchmarks.ours"), partial(side, "benchmarks.peer")
     test = Dataset(data).read("test")
     write_photos(test.first(256), folder)
 
     for preset, steps in [("paper", 8), ("resnet18", 10), ("fast", 20)]:
-        size = {"preset": preset, "batch": 16}
-        loop = ours("train", **size, data=data, steps=steps)
-        yield Row(f"train {preset}, against float32", 16, loop, peer("train", **size))
-        if preset == "paper":
-            yield Row(
-                "train paper, against bfloat16", 16, loop, peer("train", **size, bfloat16=True)
-            )
-    for preset in ("paper", "resnet18"):
-        for batch in (1, 32):
-            job = {"preset": preset, "batch": batch, "folder": folder}
-            yield Row(
-                f"detect {preset}, batch {batch}",
-                batch,
-                ours("detect", **job),
-                peer("detect", **job),
-            )
+        loop = cache(ours("train", preset=preset, batch=16, data=data, steps=steps))
+        for kind in ("float32", "bfloat16") if preset == "paper" else ("float32",):
+            bare = peer("train", preset=preset, batch=16, bfloat16=kind == "bfloat16")
+            yield Row(f"train {preset}, against {kind}", 16, loop, bare)
+    for preset, batch in itertools.product(("paper", "resnet18"), (1, 32)):
+        job = {"preset": preset, "batch": batch, "folder": folder}
+        sides = ours("detect", **job), peer("detect", **job)
+        yield Row(f"detect {preset}, batch {batch}", batch, *sides)
 
     theirs = side(port, "pipeline", cores=1, batch=128, folder=folder) if port else None
-    yield Row(
-        "input pipeline, one core", 128, ours("pipeline", cores=1, batch=128, data=data), theirs
-    )
+    yield Row("input pipeline", 128, ours("pipeline", cores=1, batch=128, data=data), theirs)
     theirs = side(port, "loss", batch=64, folder=folder) if port else None
     yield Row("targets, loss and gradient", None, ours("loss", batch=64, folder=folder), theirs)
     for model in models:
         outputs = write_outputs(model, test.first(64), folder)
         sides = ours("suppress", outputs=outputs), peer("suppress", outputs=outputs)
-        yield Row(f"decode and NMS, {outputs.name.removesuffix('.npz')}", None, *sides)
+        yield Row(f"decode and NMS, {outputs.stem}", None, *sides)
     for copies in (1, 10):
-        job = {"folder": write_detections(test, 100_000, copies, folder)}
-        yield Row(
-            f"mAP, {copies} x 100,000",
-            None,
-            ours("score", **job),
-            peer("score", **job) if copies == 1 else None,
-        )
+        tables = write_detections(test, 100_000, copies, folder)
+        theirs = peer("score", folder=tables) if copies == 1 else None
+        yield Row(f"mAP, {copies} x 100,000", None, ours("score", folder=tables), theirs)
 
 
 def measure(row: Row) -> dict[str, str]:
     def cells(timing: Timing, side: str) -> dict[str, str]:
-        speed = (
-            f"{row.images / timing.seconds:.3g}/s"
-            if row.images
-            else f"{1e3 * timing.seconds:.3g} ms"
-        )
+        seconds = timing.seconds
+        speed = f"{row.images / seconds:.3g}/s" if row.images else f"{1e3 * seconds:.3g} ms"
         costs = f"{timing.first:.1f} s, {timing.peak_bytes / 1e9:.1f} GB"
         return {side: speed, f"{side}: first call, peak": costs}
 
-    ours = row.ours()
     if row.peer is None:
-        return {"what": row.name} | cells(ours, "ours")
-    peer = row.peer()
+        return {"what": row.name} | cells(row.ours(), "ours")
+    # A short case can fall wholly into a busy moment, so its sides take three turns each.
+    turns = [(row.ours(), row.peer()) for _ in range(3 if row.images in (None, 1) else 1)]
+    ours, peer = (sorted(side)[len(turns) // 2] for side in zip(*turns, strict=True))
     ratio = f"{peer.seconds / ours.seconds:.2f}" + " (results differ)" * (ours.check != peer.check)
     return {"what": row.name} | cells(ours, "ours") | cells(peer, "peer") | {"ratio": ratio}
 
