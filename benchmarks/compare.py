@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tyro
 
@@ -53,7 +53,7 @@ def main(
 
 
 def rows(data: Path, models: tuple[Path, ...], port: str | None, folder: Path) -> Iterator[Row]:
-    def side(module: str, case: str, **arguments: object) -> Callable[[], Timing]:
+    def side(module: str, case: str, **arguments: Any) -> Callable[[], Timing]:
         return partial(run_case, module, case, **arguments)
 
     ours, peer = partial(side, "benchmarks.ours"), partial(side, "benchmarks.peer")
