@@ -8,15 +8,13 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
 from yolo_jax.errors import UserError
 
 PathLike = str | os.PathLike[str]
-# A file name that is not UTF-8 holds lone surrogates; these become JSON's own escapes.
-_ESCAPE = "backslashreplace"
 
 
 def local_path(path: PathLike) -> Path:
@@ -69,9 +67,20 @@ def require_space(folder: Path, size: int, what: str, advice: str) -> None:
         )
 
 
+@contextmanager
+def writing_text(path: Path) -> Iterator[TextIO]:
+    """Yields a file that becomes `path` only if the block finishes."""
+    # A file name that is not UTF-8 holds lone surrogates; these become JSON's own escapes.
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        yield file
+
+
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", errors=_ESCAPE)
+    with writing_text(path) as file:
+        file.write(text)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -83,7 +92,7 @@ def write_json_list(path: Path, items: Iterable[Any]) -> None:
     lines = (json.dumps(item, ensure_ascii=False, allow_nan=False) for item in items)
     if (first := next(lines, None)) is None:
         return
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors=_ESCAPE) as file:
+    with writing_text(path) as file:
         file.write(f"[\n{first}")
         file.writelines(f",\n{line}" for line in lines)
         file.write("\n]\n")

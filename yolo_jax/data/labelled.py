@@ -32,7 +32,7 @@ class LabelledImages:
     classes: tuple[str, ...]
     records: Sequence[dict[str, Any]]
     """Each has a `label`, and an `image` that is its file's path or its bytes."""
-    origin: str
+    fingerprint: str
     """Changes when the records do."""
     rows: Int[np.ndarray, "N"]
     """The records in use."""
@@ -72,8 +72,7 @@ class LabelledImages:
 
     def describe(self) -> dict[str, Any]:
         """What a run records of its data."""
-        fingerprint = hashlib.sha256(os.fsencode(self.origin)).hexdigest()[:16]
-        return {"images": len(self), "classes": list(self.classes), "fingerprint": fingerprint}
+        return {"images": len(self), "classes": list(self.classes), "fingerprint": self.fingerprint}
 
 
 class LabelledData(NamedTuple):
@@ -150,4 +149,5 @@ def _in_fixed_order(
 ) -> LabelledImages:
     """Records often lie class by class. Any stretch of this order is a fair sample of them."""
     rows = np.random.RandomState(0).permutation(len(records))  # a stream that NumPy never changes
-    return LabelledImages(name, classes, records, origin, rows)
+    fingerprint = hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
+    return LabelledImages(name, classes, records, fingerprint, rows)

@@ -15,7 +15,7 @@ from yolo_jax.data.images import Image
 from yolo_jax.data.video import Frame, Video, writing_video
 from yolo_jax.detector import Detections, Detector
 from yolo_jax.errors import UserError
-from yolo_jax.files import replacing
+from yolo_jax.files import writing_text
 from yolo_jax.plots.boxes import draw_detections
 
 _log = logging.getLogger(__name__)
@@ -39,8 +39,7 @@ def write_film(
         count, start, stopped = 0, time.perf_counter(), False
         first = next(found)
         with (
-            replacing(path.with_suffix(".jsonl")) as scratch,
-            scratch.open("w", encoding="utf-8", errors="backslashreplace") as lines,
+            writing_text(path.with_suffix(".jsonl")) as lines,
             writing_video(path, video.rate, like=first[1].image) as write,
             suppress(*[KeyboardInterrupt] * video.is_live),
         ):
