@@ -78,5 +78,5 @@ def kernels(request, monkeypatch):
     from yolo_jax.models import cpu_kernels, xla_kernels
 
     if request.param == "xla":
-        monkeypatch.setattr(cpu_kernels, "convolve", xla_kernels.convolve)
-        monkeypatch.setattr(cpu_kernels, "max_pool", xla_kernels.max_pool)
+        for name in ("product", "convolve", "max_pool"):
+            monkeypatch.setattr(cpu_kernels, name, getattr(xla_kernels, name))

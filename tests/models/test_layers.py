@@ -38,6 +38,7 @@ def assert_same_value_and_gradient(ours, reference, *inputs):
         ((2, 12, 11, 3), 7, 2),
         ((2, 6, 5, 8), 1, 1),
         ((2, 6, 5, 8), 1, 2),
+        ((2, 6, 5, 40), 1, 1),  # fewer outputs than inputs
     ],
 )
 def test_convolution_matches_xla(shape, size, stride):
@@ -75,3 +76,30 @@ def test_dropout_follows_each_example_and_keeps_the_mean():
     assert (whole == 0).mean() == pytest.approx(0.25, abs=0.02)
     assert whole.mean() == pytest.approx(1, abs=0.03)
     assert layers.dropout(x, 0.25, None) is x
+
+
+@pytest.mark.parametrize(("side", "dilation"), [(14, 2), (14, 4), (3, 5)])
+def test_a_dilated_convolution_matches_xla(side, dilation):
+    def ours(x, kernel):
+        params = {"kernel": kernel, "bias": jnp.zeros(6)}
+        return layers.Conv(6, 3, dilation=dilation).apply({"params": params}, x)
+
+    def reference(x, kernel):
+        spacing, layout = (dilation, dilation), ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, kernel, (1, 1), "SAME", None, spacing, layout, precision="highest"
+        )
+
+    assert_same_value_and_gradient(
+        ours, reference, normal(2, side, side + 1, 4), normal(3, 3, 4, 6)
+    )
+
+
+def test_the_product_matches_xla():
+    assert_same_value_and_gradient(layers.product, jnp.matmul, normal(2, 3, 5), normal(2, 5, 4))
+
+
+def test_a_bfloat16_product_keeps_its_sums_in_float32_and_its_gradients_in_bfloat16():
+    ones = jnp.ones((1, 257), jnp.bfloat16)  # bfloat16 has no 257
+    total, gradient = jax.value_and_grad(lambda a: layers.product(a, ones.T).sum())(ones)
+    assert (float(total), gradient.dtype) == (257, jnp.bfloat16)

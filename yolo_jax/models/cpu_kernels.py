@@ -1,6 +1,6 @@
-"""Convolution and pooling for the CPU, where XLA's own have slow gradients.
+"""Products, convolution and pooling for the CPU, where XLA's own are slow, above all going back.
 
-They compute in float32, because Winograd's transforms magnify rounding errors.
+Convolutions compute in float32, because Winograd's transforms magnify rounding errors.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,21 @@ _GRADIENT_MIN_INPUTS = 16
 _THIN = 16  # outputs
 _SMALL = 100  # pixels, up to which a plain product beats XLA's convolution
 _LARGE = 2000  # pixels, from which images go one at a time so as to stay in the cache
+
+
+@jax.custom_vjp
+def product(a: Float[Array, "... m k"], b: Float[Array, "... k n"]) -> Float[Array, "... m n"]:
+    """For any result but float32, XLA widens bfloat16 first, and leaves the bfloat16 units idle."""
+    return jnp.matmul(a, b, preferred_element_type=jnp.float32)
+
+
+def _product_backward(inputs: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    a, b = inputs
+    dy = dy.astype(a.dtype)
+    return product(dy, b.mT).astype(a.dtype), product(a.mT, dy).astype(a.dtype)
+
+
+product.defvjp(lambda a, b: (product(a, b), (a, b)), _product_backward)
 
 
 @partial(jax.jit, static_argnames="stride")
@@ -89,6 +104,8 @@ def _convolve_backward(stride: int, inputs: tuple[Array, Array], dy: Array) -> t
 
 def _kernel_gradient(size: int, stride: int, x: Array, dy: Array) -> Array:
     """The windows, transposed, times `dy`."""
+    if size == stride == 1 and dy.shape[-1] < x.shape[-1]:  # the smaller is cheaper to transpose
+        return jax.lax.optimization_barrier(_kernel_gradient(1, 1, dy, x)).mT
     if x.shape[-1] < _GRADIENT_MIN_INPUTS:  # rows of pixels copy faster than so few channels
         planes = jnp.moveaxis(x, -1, 0)[..., None]
         taps = jnp.stack(xla_kernels.windows(planes, size, stride)).reshape(-1, _pixels(dy))

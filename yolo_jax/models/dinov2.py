@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from yolo_jax.config import DINOV2_PATCH, STAGES
-from yolo_jax.models.layers import Training, dense
-from yolo_jax.models.xla_kernels import matmul_precision
+from yolo_jax.models.layers import Training, dense, product
 
 # Channels and blocks.
 DINOV2 = {"dinov2-small": (384, 12), "dinov2-base": (768, 12), "dinov2-large": (1024, 24)}
@@ -45,13 +44,12 @@ class Block(nn.Module):
         width = x.shape[-1]
         y = _norm(x, "norm1")
         query, key, value = (
-            _dense(y, width, name=name).reshape(*x.shape[:2], -1, _HEAD_WIDTH)
+            _dense(y, width, name=name).reshape(*x.shape[:2], -1, _HEAD_WIDTH).swapaxes(1, 2)
             for name in ("query", "key", "value")
         )
-        y = nn.dot_product_attention(
-            query, key, value, precision=matmul_precision(x), force_fp32_for_softmax=True
-        )
-        y = _dense(y.reshape(x.shape).astype(x.dtype), width, name="output")
+        attention = nn.softmax(product(query / _HEAD_WIDTH**0.5, key.mT))
+        y = product(attention.astype(x.dtype), value)
+        y = _dense(y.swapaxes(1, 2).reshape(x.shape).astype(x.dtype), width, name="output")
         x = x + self._scale(y, "layer_scale1")
 
         y = nn.gelu(_dense(_norm(x, "norm2"), 4 * width, name="fc1"), approximate=False)

@@ -1,5 +1,6 @@
 """The layers that all networks share. Each computes in the dtype of its input."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -27,6 +28,11 @@ class Training(NamedTuple):
     """The mapped axis over which batch statistics are shared."""
 
 
+def product(a: Float[Array, "... m k"], b: Float[Array, "... k n"]) -> Float[Array, "... m n"]:
+    """Of matrices with one dtype and one batch shape, as float32."""
+    return jax.lax.platform_dependent(a, b, cpu=cpu_kernels.product, default=xla_kernels.product)
+
+
 def convolve(
     x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int
 ) -> Float[Array, "N h w O"]:
@@ -50,8 +56,13 @@ def max_pool(x: Float[Array, "N H W C"], window: int) -> Float[Array, "N h w C"]
 
 def dense(x: Array, features: int, init: nn.initializers.Initializer, name: str) -> Array:
     """A fully connected layer in the module that calls this."""
-    precision = matmul_precision(x)
-    return nn.Dense(features, dtype=x.dtype, precision=precision, kernel_init=init, name=name)(x)
+
+    def multiply(x: Array, kernel: Array, *_: object, **__: object) -> Array:
+        return (
+            product(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1).astype(x.dtype)
+        )
+
+    return nn.Dense(features, dtype=x.dtype, kernel_init=init, dot_general=multiply, name=name)(x)
 
 
 def leaky_relu(x: Array) -> Array:
@@ -76,6 +87,8 @@ class Conv(nn.Module):
     stride: int = 1
     batch_norm: bool = False
     kernel_init: nn.initializers.Initializer = HE
+    dilation: int = 1
+    """The spacing of the taps, at a stride of 1."""
 
     @nn.compact
     def __call__(
@@ -83,13 +96,8 @@ class Conv(nn.Module):
     ) -> Float[Array, "N h w O"]:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape)
-        if self.is_mutable_collection(PREPARED) and not self.is_initializing():
-            self.put_variable(PREPARED, "taps", cpu_kernels.prepare_kernel(x, kernel, self.stride))
-        taps: Array | None = self.get_variable(PREPARED, "taps")
-        if taps is not None:
-            x = winograd.convolve(x.astype(jnp.float32), taps).astype(x.dtype)
-        else:
-            x = convolve(x, kernel, self.stride)
+        convolution = partial(self._convolve, kernel=kernel)
+        x = convolution(x) if self.dilation == 1 else _dilated(convolution, x, self.dilation)
         if not self.batch_norm:
             bias = self.param("bias", nn.initializers.zeros, (self.features,))
             return x + bias.astype(x.dtype)[None, None, None]
@@ -101,6 +109,27 @@ class Conv(nn.Module):
             dtype=x.dtype,
             name="norm",
         )(x)
+
+    def _convolve(self, x: Array, kernel: Array) -> Array:
+        if self.is_mutable_collection(PREPARED) and not self.is_initializing():
+            self.put_variable(PREPARED, "taps", cpu_kernels.prepare_kernel(x, kernel, self.stride))
+        taps: Array | None = self.get_variable(PREPARED, "taps")
+        if taps is None:
+            return convolve(x, kernel, self.stride)
+        return winograd.convolve(x.astype(jnp.float32), taps).astype(x.dtype)
+
+
+def _dilated(
+    convolution: Callable[[Array], Array], x: Float[Array, "N H W I"], step: int
+) -> Float[Array, "N H W O"]:
+    """Taps that lie `step` apart see one of step x step interleaved images, as plain taps do."""
+    n, height, width, _ = x.shape
+    rows, columns = -(-height // step), -(-width // step)
+    x = jnp.pad(x, ((0, 0), (0, -height % step), (0, -width % step), (0, 0)))
+    x = x.reshape(n, rows, step, columns, step, -1).transpose(0, 2, 4, 1, 3, 5)
+    y = convolution(x.reshape(n * step**2, rows, columns, -1))
+    y = y.reshape(n, step, step, rows, columns, -1).transpose(0, 3, 1, 4, 2, 5)
+    return y.reshape(n, rows * step, columns * step, -1)[:, :height, :width]
 
 
 class Local(nn.Module):

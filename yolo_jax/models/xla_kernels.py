@@ -1,4 +1,4 @@
-"""XLA's own convolution and pooling, which TPUs and GPUs use."""
+"""XLA's own products, convolution and pooling, which TPUs and GPUs use."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,10 @@ from jaxtyping import Array, Float
 def matmul_precision(x: Array) -> jax.lax.Precision:
     """By default TPUs multiply float32 in bfloat16 and GPUs in TF32."""
     return jax.lax.Precision.HIGHEST if x.dtype == jnp.float32 else jax.lax.Precision.DEFAULT
+
+
+def product(a: Float[Array, "... m k"], b: Float[Array, "... k n"]) -> Float[Array, "... m n"]:
+    return jnp.matmul(a, b, precision=matmul_precision(a)).astype(jnp.float32)
 
 
 def convolve(
