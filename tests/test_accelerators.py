@@ -68,6 +68,6 @@ def test_the_counted_flops_are_those_of_figure_3(step):
 def test_the_detector_has_native_bfloat16_convolutions_and_one_loop(platform):
     images, threshold = np.zeros((8, 448, 448, 3), np.uint8), np.float32(0.5)
     arguments = variable_shapes(MODEL), threshold, threshold, images
-    types, products, text = operations(partial(_detect, MODEL, False), platform, *arguments)
+    types, products, text = operations(partial(_detect, MODEL, False, True), platform, *arguments)
     assert (types, products) == (["bf16"] * 24, 2)
     assert (text.count("stablehlo.while"), text.count("stablehlo.sort")) == (1, 0)

@@ -11,7 +11,8 @@ from yolo_jax.data.prepare import prepare
 from yolo_jax.errors import UserError
 from yolo_jax.files import as_path, local_copy, read_json, remove_folder, replacing
 from yolo_jax.models.yolo import Yolo
-from yolo_jax.weights.pretrained import read_backbone, weights_digest
+from yolo_jax.weights.parts import weights_digest
+from yolo_jax.weights.pretrained import read_backbone
 
 
 def test_data_prepared_in_a_bucket_equals_that_on_the_disk(shapes, data):

@@ -67,6 +67,20 @@ def test_best_label_gives_a_box_its_best_class_only(detector, finished_run, shap
     np.testing.assert_array_equal(best.labels, every.labels[first])
 
 
+def test_with_flip_a_mirrored_image_gives_mirrored_detections(detector, finished_run, shapes):
+    image, flipping = (
+        stretch(read_image(shapes / "JPEGImages/test_0000.jpg"), 64),
+        load(finished_run, flip=True),
+    )
+    found, mirrored = (flipping(x, 0.01) for x in (image, image[:, ::-1]))
+    np.testing.assert_allclose(found.scores, mirrored.scores, rtol=1e-5)
+    np.testing.assert_allclose(found.boxes[:, [0, 2]], 64 - mirrored.boxes[:, [2, 0]], atol=1e-3)
+    np.testing.assert_allclose(found.boxes[:, [1, 3]], mirrored.boxes[:, [1, 3]], atol=1e-3)
+    both, grid = np.stack([image, image[:, ::-1]]), Grid(4, 2, 3)
+    plain, averaged = (split_output(d.raw(both), grid).confidence for d in (detector, flipping))
+    np.testing.assert_allclose(averaged[0], (plain[0] + plain[1, :, ::-1]) / 2, rtol=1e-5)
+
+
 def test_mixed_sizes_and_a_ragged_end_compile_once(detector, caplog):
     images = [np.zeros((20 + side, 90 - side, 3), np.uint8) for side in range(35)]
     next(stream := detector.stream(images))

@@ -150,6 +150,8 @@ class ModelConfig:
     """Channels of the head's convolutions."""
     head_depth: int = 4
     """The number of 3x3 convolutions in the head."""
+    dilations: tuple[int, ...] = (1,)
+    """The spacing of the taps in the `conv` head's 3x3 convolutions, taken in turn."""
     dropout: float = 0.5
     """The share of features dropped before the last layer."""
     frozen_stages: int = 0
@@ -163,6 +165,8 @@ class ModelConfig:
         _check_range(self, "grid_size boxes head_width head_depth", 1)
         _check_range(self, "dropout", 0, 1)
         _check_range(self, "reach", 0)
+        if min(self.dilations, default=0) < 1:
+            raise UserError(f"dilations must be one or more numbers from 1 up: {self.dilations}")
         _check_range(self, "frozen_stages", 0, STAGES + 1)
         self.grid(size=1, classes=1)  # checks the anchors
         if self.frozen_stages and self.backbone_table is not None:
@@ -242,7 +246,7 @@ class OptimizerConfig:
 
 @dataclass(frozen=True)
 class AugmentConfig:
-    """The paper's augmentation, as Darknet does it."""
+    """By default the paper's augmentation, as Darknet does it."""
 
     jitter: float = 0.2
     """Move each edge of the image by up to this share of its size."""
@@ -256,12 +260,23 @@ class AugmentConfig:
     """Multiply or divide the brightness by up to this."""
     hue: float = 0.0
     """Turn the hue by up to this share of the colour circle, either way."""
+    mosaic: float = 0.0
+    """The share of examples that are pieced together from four."""
+    mirror_features: bool = False
+    """Mirror half of the cached views at each step. That is not quite a mirrored image's view."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
         _check_range(self, "jitter", 0, 0.5)
         _check_range(self, "hue", 0, 1)
         _check_range(self, "saturation exposure", 1)
+        if not 0 <= self.mosaic <= 1:
+            raise UserError(f"mosaic must be from 0 to 1, not {self.mosaic}")
+
+    @property
+    def of_a_view(self) -> dict[str, Any]:
+        """The settings that make a cached view. The others act on it anew at each step."""
+        return {n: v for n, v in asdict(self).items() if n not in ("mosaic", "mirror_features")}
 
 
 @dataclass(frozen=True, kw_only=True)

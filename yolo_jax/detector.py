@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from yolo_jax.batching import Tag, map_batches, replicate, spread
 from yolo_jax.config import DISPLAY_SCORE_THRESHOLD, NMS_THRESHOLD, Precision
-from yolo_jax.core.grid import Predictions, best_label_only, decode, join_output
+from yolo_jax.core.grid import Predictions, best_label_only, decode, join_output, with_mirrored
 from yolo_jax.core.nms import nms
 from yolo_jax.data.images import Image, read_image, stretch, stretch_as_darknet
 from yolo_jax.errors import UserError
@@ -45,10 +45,14 @@ class Detector:
     """A trained network with decoding and NMS. A batch is spread over the local devices."""
 
     def __init__(
-        self, model: TrainedModel, precision: Precision = "float32", best_label: bool = False
+        self,
+        model: TrainedModel,
+        precision: Precision = "float32",
+        best_label: bool = False,
+        flip: bool = False,
     ) -> None:
         self.classes, self.training = model.classes, model.training
-        self.trained_on, self.best_label = model.trained_on, best_label
+        self.trained_on, self.best_label, self.flip = model.trained_on, best_label, flip
         self.architecture = model.architecture
         self.image_size = model.architecture.image_size
         self._stretch = stretch_as_darknet if model.architecture.layers else stretch
@@ -82,13 +86,14 @@ class Detector:
     ) -> Iterator[tuple[Detections, Tag]]:
         """As `stream`, on what `fit` returns. Each input's tag comes out with its detections."""
         thresholds = _thresholds(iou_threshold, score_threshold)
-        detect = partial(_detect, self._network, self.best_label, self._variables, *thresholds)
+        options = self.best_label, self.flip
+        detect = partial(_detect, self._network, *options, self._variables, *thresholds)
         found = map_batches(detect, ((array, (size, tag)) for (array, size), tag in inputs))
         return ((_survivors(boxes, scores, size), tag) for (boxes, scores), (size, tag) in found)
 
     def predictions(self, inputs: Iterable[Fitted]) -> Iterator[tuple[Predictions, Size]]:
         """The head's outputs for what `fit` returns. `select` makes detections of them."""
-        return map_batches(partial(_predict, self._network, self._variables), inputs)
+        return map_batches(partial(_predict, self._network, self.flip, self._variables), inputs)
 
     def select(
         self, predictions: Predictions, size: Size, score_threshold: float, iou_threshold: float
@@ -104,7 +109,8 @@ class Detector:
             raise UserError(
                 f"raw takes uint8 [N, {side}, {side}, 3], not {images.dtype} {list(images.shape)}"
             )
-        predictions = _predict(self._network, self._variables, spread(images, len(images)))
+        batch = spread(images, len(images))
+        predictions = _predict(self._network, self.flip, self._variables, batch)
         return np.asarray(join_output(predictions))[: len(images)]
 
     def fit(self, image: PathLike | Image) -> Fitted:
@@ -124,12 +130,14 @@ def load(
     *,
     cfg: PathLike | None = None,
     best_label: bool = False,
+    flip: bool = False,
 ) -> Detector:
     """The detector in a model file, a finished run's folder, or Darknet's weights with their `cfg`.
 
-    With `best_label`, a box is reported under its best class only.
+    "voc2007" is the model that comes with the package. With `best_label`, a box is reported under
+    its best class only. With `flip`, predictions are averaged with those for the mirrored image.
     """
-    return Detector(read_detector(path, cfg), precision, best_label)
+    return Detector(read_detector(path, cfg), precision, best_label, flip)
 
 
 def read_detector(path: PathLike, cfg: PathLike | None = None) -> TrainedModel:
@@ -147,9 +155,12 @@ def _thresholds(iou_threshold: float, score_threshold: float) -> tuple[np.float3
     return np.float32(iou_threshold), np.float32(score_threshold)
 
 
-@partial(jax.jit, static_argnames="network")
-def _predict(network: Yolo, variables: Variables, inputs: Array) -> Predictions:
+@partial(jax.jit, static_argnames=("network", "flip"))
+def _predict(network: Yolo, flip: bool, variables: Variables, inputs: Array) -> Predictions:
     """On pixels from 0 to 255, or on the float16 features of a cache."""
+    if flip:
+        both = (_predict(network, False, variables, x) for x in (inputs, inputs[:, :, ::-1]))
+        return with_mirrored(*both)
     if inputs.dtype == np.float16:
         return cast(Predictions, network.apply(variables, inputs, method="from_features"))
     return cast(Predictions, network.apply(variables, inputs / 255))
@@ -164,16 +175,18 @@ def _select(
     return boxes, nms(boxes, scores, iou_threshold, score_threshold)
 
 
-@partial(jax.jit, static_argnames=("network", "best_label"))
+@partial(jax.jit, static_argnames=("network", "best_label", "flip"))
 def _detect(
     network: Yolo,
     best_label: bool,
+    flip: bool,
     variables: Variables,
     iou_threshold: Float[Array, ""],
     score_threshold: Float[Array, ""],
     inputs: Array,
 ) -> tuple[Float[Array, "N K 4"], Float[Array, "N K C"]]:
-    return _select(best_label, iou_threshold, score_threshold, _predict(network, variables, inputs))
+    predictions = _predict(network, flip, variables, inputs)
+    return _select(best_label, iou_threshold, score_threshold, predictions)
 
 
 def _survivors(

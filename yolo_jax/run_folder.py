@@ -20,6 +20,7 @@ from yolo_jax.files import (
 
 FORMAT_VERSION = 1
 CHECKSUMS = "checksums.json"  # a checkpoint is whole once it has this file
+SHIPPED = Path(__file__).parent / "pretrained" / "voc2007.safetensors"
 
 
 class RunFolder:
@@ -72,8 +73,10 @@ class RunFolder:
 
 
 def model_path(path: PathLike) -> Path:
-    """The model file that `path` means: itself, or the one in that run folder."""
+    """The model file that `path` means: itself, the one in that run folder, or the package's."""
     run = RunFolder(path)
+    if is_shipped(run.path):
+        return SHIPPED
     if run.path.exists() and not run.path.is_dir():
         return run.path
     if run.model.exists():
@@ -82,7 +85,13 @@ def model_path(path: PathLike) -> Path:
         raise UserError(
             f"the run in {run.path} has not finished: repeat its command, unless it diverged"
         )
-    raise UserError(f"{run.path} is neither a model file nor a run folder")
+    raise UserError(f"{run.path} is neither a model file nor a run folder, nor {SHIPPED.stem}")
+
+
+def is_shipped(path: Path) -> bool:
+    """The user's own run or file of that name comes first; a folder of data does not."""
+    run = RunFolder(path)
+    return str(path) == SHIPPED.stem and not any(x.is_file() for x in (path, run.config, run.model))
 
 
 def config_record(config: RunConfig, data: Mapping[str, Any], version: int) -> dict[str, Any]:

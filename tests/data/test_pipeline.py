@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.samples import SHORT_RUN, short_run, voc_object, write_devkit
+from yolo_jax.config import AugmentConfig
 from yolo_jax.data.dataset import Dataset
 from yolo_jax.data.pipeline import training_batches
 from yolo_jax.data.prepare import prepare
@@ -24,3 +25,17 @@ def test_difficult_objects_are_dropped_and_the_others_shuffled(tmp_path):
     labels = [tuple(row) for batch in batches for row in batch["labels"].tolist()]
     assert set(labels) == {(0, 1), (1, 0), (-1, -1)}
     assert labels.count((-1, -1)) == len(labels) / 2
+
+
+def test_a_mosaic_has_room_for_the_objects_of_four_images_and_resumes_alike(tmp_path):
+    folder = write_devkit(
+        tmp_path / "set", {"train": "x"}, {"x": voc_object("a", (45, 22, 55, 28))}
+    )
+    prepare([folder], tmp_path / "data")
+    split = Dataset(tmp_path / "data").read_training()
+    config = short_run(augment=AugmentConfig(mosaic=0.5), steps=12)
+    whole = list(training_batches(split, config, 0, 0))
+    counts = np.concatenate([(batch["labels"] >= 0).sum(-1) for batch in whole])
+    assert counts.max() == 4
+    assert 0.5 <= (counts == 1).mean() < 0.8
+    np.testing.assert_equal(list(training_batches(split, config, 9, 0)), whole[9:])

@@ -22,7 +22,8 @@ from yolo_jax.models.yolo import Yolo
 from yolo_jax.training.feature_cache import FeatureCache
 from yolo_jax.training.sweep import sweep
 from yolo_jax.training.train import train
-from yolo_jax.weights.pretrained import read_backbone, weights_digest
+from yolo_jax.weights.parts import weights_digest
+from yolo_jax.weights.pretrained import read_backbone
 
 FROZEN = replace(SMALL_MODEL, backbone="resnet18", frozen_stages=5)
 GEOMETRY = AugmentConfig(saturation=1.0, exposure=1.0)
@@ -75,6 +76,18 @@ def test_a_batch_holds_the_backbones_features_of_a_view_and_that_views_boxes(
     assert seen == {0, 1, 2}
 
 
+def test_mirrored_features_come_with_mirrored_boxes(filled, split, config):
+    store, example = filled(views=1), split.examples[0]
+    stored = store.read(example, 0)[2]
+    config = replace(config, cache_views=1, augment=AugmentConfig(mirror_features=True))
+    batch = next(training_batches(split.first(1), config, 0, 0, store))
+    mirrored = [np.array_equal(features, stored[:, ::-1]) for features in batch["features"]]
+    assert set(mirrored) == {False, True}
+    for turned, boxes in zip(mirrored, batch["boxes"], strict=True):
+        lefts = 1 - example.boxes[:, 2] if turned else example.boxes[:, 0]
+        np.testing.assert_allclose(np.sort(boxes[:, 0]), np.sort(lefts), atol=1e-6)
+
+
 def test_colour_is_jittered_in_every_view_but_the_first(filled, split):
     plain, coloured = filled(), filled(AugmentConfig())
     for view in range(2):
@@ -111,6 +124,7 @@ def test_whatever_changes_the_features_changes_their_file(tmp_path, backbone, sp
     ]
     assert len(set(paths)) == len(paths)
     assert path(model=replace(FROZEN, head_width=8), boxes=np.zeros((0, 4))) == paths[0]
+    assert path(augment=replace(GEOMETRY, mosaic=0.5, mirror_features=True)) == paths[0]
 
 
 def test_a_cache_that_would_fill_the_disk_is_refused_before_it_starts(

@@ -18,6 +18,7 @@ def detect(
     score_threshold: float = DISPLAY_SCORE_THRESHOLD,
     iou_threshold: float = NMS_THRESHOLD,
     best_label: bool = False,
+    flip: bool = False,
     explain: bool = False,
     camera: int | None = None,
     frames: int | None = None,
@@ -27,13 +28,15 @@ def detect(
     """Find objects in images, in videos or through a camera, and draw them.
 
     Args:
-        model: A run folder, a model file, or Darknet's .weights file.
+        model: voc2007, which comes with the package, a run folder, a model file, or Darknet's
+            .weights file.
         inputs: Image and video files, and folders to search for them.
         out: Where the detections and the drawn pictures and videos go.
         cfg: The Darknet cfg of a .weights file.
         score_threshold: Keep detections that score above this.
         iou_threshold: NMS removes a box that overlaps a better one by more than this.
         best_label: Report each box under its best class only.
+        flip: Average with the predictions for the mirrored image, at twice the time.
         explain: For each image, also draw the grid, the class map and all boxes before NMS.
         camera: Record from the camera with this number, usually 0, until Ctrl-C.
         frames: Stop a video or the camera after this many frames.
@@ -49,7 +52,7 @@ def detect(
     from yolo_jax.plots.gallery import find_inputs, write_gallery
 
     paths, out = find_inputs([local_path(path) for path in inputs]), local_path(out)
-    detector = load(model, precision, cfg=cfg, best_label=best_label)
+    detector = load(model, precision, cfg=cfg, best_label=best_label, flip=flip)
     thresholds = score_threshold, iou_threshold
     if camera is None:
         write_gallery(detector, paths, out, thresholds, explain, frames, show)

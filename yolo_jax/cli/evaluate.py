@@ -7,6 +7,7 @@ from pathlib import Path
 from yolo_jax.config import Precision
 from yolo_jax.errors import UserError
 from yolo_jax.files import as_path, read_json, resolved
+from yolo_jax.run_folder import is_shipped
 
 _log = logging.getLogger(__name__)
 
@@ -21,13 +22,14 @@ def evaluate(
     limit: int | None = None,
     cfg: Path | None = None,
     best_label: bool = False,
+    flip: bool = False,
     score_trained: bool = False,
     precision: Precision = "float32",
 ) -> None:
     """Score a model, or a folder of result files, by the VOC devkit's rules.
 
     Args:
-        model: A run folder, a model file, Darknet's .weights file, or a folder of
+        model: voc2007, a run folder, a model file, Darknet's .weights file, or a folder of
             comp4_det_<split>_<class>.txt files.
         data: A folder that `prepare` wrote, or a TFDS data directory.
         out: Where metrics.json, the plot and a model's result files go.
@@ -35,6 +37,7 @@ def evaluate(
         limit: Score only this many images, the first by id.
         cfg: The Darknet cfg of a .weights file.
         best_label: Report each box under its best class only.
+        flip: Average with the predictions for the mirrored image, at twice the time.
         score_trained: Score images that the model was trained on, which is otherwise refused.
         precision: The network's arithmetic.
     """
@@ -47,20 +50,21 @@ def evaluate(
     from yolo_jax.hosts import on_lead
 
     model, out, dataset = as_path(model), as_path(out), Dataset(data)
-    source = str(resolved(model))
+    source = str(model if is_shipped(model) else resolved(model))
     if is_results_folder(model):
-        if cfg or best_label:
+        if cfg or best_label or flip:
             raise UserError(
-                f"--cfg and --best-label are for a model, and {model} holds result files"
+                f"--cfg, --best-label and --flip are for a model, and {model} holds result files"
             )
         _check_out(out, {"results": source, "split": split})
         report = evaluate_results(model, dataset.read(split), out, limit)
     else:
         with joined():
-            wanted = {"model": source, "split": split, "best_label": best_label}
+            wanted = {"model": source, "split": split, "best_label": best_label, "flip": flip}
             on_lead(partial(_check_out, out, wanted))
             images = dataset.read(split).first(limit)
-            detector = Detector(on_lead(partial(read_detector, model, cfg)), precision, best_label)
+            trained = on_lead(partial(read_detector, model, cfg))
+            detector = Detector(trained, precision, best_label, flip)
             report = evaluate_detector(
                 detector, images, out, score_trained=score_trained, model=source
             )

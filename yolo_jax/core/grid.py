@@ -60,6 +60,17 @@ def join_output(predictions: Predictions) -> Float[Array, "*batch outputs"]:
     return jnp.concatenate([jax.lax.collapse(block, axis) for block in blocks], axis=-1)
 
 
+def with_mirrored(predictions: Predictions, of_mirror: Predictions) -> Predictions:
+    """The mean of what was predicted for an image and, turned back, for its mirror image."""
+    boxes = jnp.flip(of_mirror.boxes, -3)
+    return Predictions(
+        boxes=(predictions.boxes + boxes.at[..., 0].set(1 - boxes[..., 0])) / 2,
+        confidence=(predictions.confidence + jnp.flip(of_mirror.confidence, -2)) / 2,
+        classes=(predictions.classes + jnp.flip(of_mirror.classes, -3)) / 2,
+        grid=predictions.grid,
+    )
+
+
 def image_boxes(
     boxes: Float[Array, "*batch S S B 4"], grid: Grid
 ) -> Float[Array, "*batch S S B 4"]:

@@ -6,7 +6,7 @@ runs can share a folder, an interrupted filling loses nothing, and no file can b
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ class FeatureStore:
         return int(_digest(example.id, example.checksum, view), 16)
 
     def path(self, example: Example, view: int) -> Path:
-        augment = None if view == PLAIN else asdict(self.augment)
+        augment = None if view == PLAIN else self.augment.of_a_view
         return self.folder / f"{_digest(self.seed(example, view), augment)}.features"
 
     def has(self, example: Example, view: int) -> bool:

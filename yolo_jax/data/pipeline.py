@@ -18,6 +18,7 @@ from yolo_jax.data.augment import crop, draw_window, inner_window, mirror_at_ran
 from yolo_jax.data.dataset import Example, Split
 from yolo_jax.data.features import FeatureStore
 from yolo_jax.data.labelled import LabelledImages
+from yolo_jax.data.mosaic import View, mirror, mosaic
 from yolo_jax.hosts import host_share
 from yolo_jax.stopping import STOP_SIGNALS, raise_if_stopped
 
@@ -33,6 +34,7 @@ def training_batches(
     Batch k depends on the seed and k alone, so resuming is a slice and saves no iterator state.
     """
     slots = max(1, *(int((~example.difficult).sum()) for example in split.examples))
+    slots *= 4 if config.augment.mosaic else 1
     load = partial(_load, split=split, config=config, store=store, slots=slots)
     return _batches(split.examples, load, config, start, workers)
 
@@ -102,20 +104,35 @@ def _load(
     store: FeatureStore | None,
     slots: int,
 ) -> dict[str, np.ndarray]:
+    draw = partial(_view, rng=rng, split=split, config=config, store=store)
+    view = draw(example)
+    if config.augment.mosaic and rng.random() < config.augment.mosaic:
+        others = [draw(split.examples[i]) for i in rng.integers(len(split), size=3)]
+        view = mosaic([view, *others], rng)
+    boxes, labels = np.zeros((slots, 4), np.float32), np.full(slots, -1, np.int32)
+    boxes[: len(view.boxes)], labels[: len(view.labels)] = view.boxes, view.labels
+    return {"image" if store is None else "features": view.square, "boxes": boxes, "labels": labels}
+
+
+def _view(
+    example: Example,
+    rng: np.random.Generator,
+    split: Split,
+    config: Config,
+    store: FeatureStore | None,
+) -> View:
     # As in Darknet, difficult objects are left out, and a shuffle decides who gets a shared cell.
     chosen = rng.permutation(np.flatnonzero(~example.difficult))
     if store is None:
         image = split.image(example)
         size = image.shape[1::-1]
         window = draw_window(size, config.augment, rng)
-        inputs = {"image": crop(image, window, config.model.image_size, config.augment.fill)}
+        square = crop(image, window, config.model.image_size, config.augment.fill)
     else:
-        size, window, features = store.read(example, int(rng.integers(config.cache_views)))
-        inputs = {"features": features}
-    boxes, labels = np.zeros((slots, 4), np.float32), np.full(slots, -1, np.int32)
-    boxes[: len(chosen)] = move_boxes(example.boxes[chosen], size, window)
-    labels[: len(chosen)] = example.labels[chosen]
-    return inputs | {"boxes": boxes, "labels": labels}
+        size, window, square = store.read(example, int(rng.integers(config.cache_views)))
+    view = View(square, move_boxes(example.boxes[chosen], size, window), example.labels[chosen])
+    mirrored = store is not None and config.augment.mirror_features and rng.random() < 0.5
+    return mirror(view) if mirrored else view
 
 
 def _load_labelled(

@@ -43,6 +43,7 @@ def evaluate_detector(
         "score_threshold": EVALUATION_SCORE_THRESHOLD,
         "nms_threshold": NMS_THRESHOLD,
         "best_label": detector.best_label,
+        "flip": detector.flip,
         "trained_on": sum(example.mark in detector.trained_on for example in split.examples),
         "training": detector.training,
         **environment(),

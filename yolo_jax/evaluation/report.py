@@ -61,6 +61,8 @@ def headline(metrics: dict[str, Any]) -> str:
         f"on {metrics['images']} {metrics['split']} images"
     )
     notes = list(metrics.get("training", {}).get("notes", []))
+    if metrics.get("flip"):
+        notes.append("each image was also seen mirrored, which is not the paper's single pass")
     if metrics.get("trained_on"):
         notes.append(f"{metrics['trained_on']} of these images were trained on")
     return "\n".join([line, *(f"note: {note}" for note in notes)])

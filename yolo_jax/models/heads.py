@@ -52,7 +52,8 @@ class ConvHead(nn.Module):
         x = _fold(x, grid.size)
         x = leaky_relu(Conv(config.head_width, 1, batch_norm=True, name="project")(x, training))
         for row in range(config.head_depth):
-            conv = Conv(config.head_width, 3, batch_norm=True, name=f"conv{row}")
+            dilation = config.dilations[row % len(config.dilations)]
+            conv = Conv(config.head_width, 3, batch_norm=True, dilation=dilation, name=f"conv{row}")
             x = x + leaky_relu(conv(x, training))
         x = dropout(x, config.dropout, training).astype(jnp.float32)
         x = Conv(grid.outputs // grid.size**2, 1, kernel_init=SMALL, name="output")(x)

@@ -39,7 +39,8 @@ from yolo_jax.training.metrics_log import log_final_score
 from yolo_jax.training.objective import detection_objective
 from yolo_jax.training.step import TrainState
 from yolo_jax.weights.model_file import TrainedModel, write_model
-from yolo_jax.weights.pretrained import read_backbone, weights_digest, with_backbone
+from yolo_jax.weights.parts import weights_digest, with_backbone
+from yolo_jax.weights.pretrained import read_backbone
 
 _log = logging.getLogger(__name__)
 

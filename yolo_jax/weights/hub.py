@@ -1,7 +1,9 @@
 """Backbone weights from Hugging Face: timm's ResNets and VGG-16, and transformers' DINOv2."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -15,6 +17,7 @@ from yolo_jax.tables import BACKBONES, POOL
 from yolo_jax.weights.shapes import check_shapes
 
 _UNUSED = re.compile(r"^(fc|head|pre_logits)\.|num_batches_tracked|mask_token")
+_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(@.+)?")
 _LEAVES = {
     "kernel": "weight",
     "scale": "weight",
@@ -35,8 +38,12 @@ _DINOV2_LAYERS = {
 }
 
 
+class Unavailable(UserError):
+    """The weights could not be downloaded or opened."""
+
+
 def read_published(source: str, model: Yolo) -> Variables:
-    """The variables of the model's backbone, from a published model's name or its file."""
+    """The variables of the model's backbone, from a published `name`, `name@revision` or file."""
     flat = flatten_dict(variable_shapes(model))
     backbone = model.config.backbone
     their_name = (
@@ -49,17 +56,35 @@ def read_published(source: str, model: Yolo) -> Variables:
     return unflatten_dict({paths[name]: tensor for name, tensor in tensors.items()})
 
 
+def is_published_name(source: str) -> bool:
+    """As against a file or a folder."""
+    return bool(_NAME.fullmatch(source)) and not source.endswith(".safetensors")
+
+
+def pinned(source: str) -> str:
+    """`name@commit`, for the commit that a published name stands for now."""
+    with _getting(source):
+        return f"{source.partition('@')[0]}@{_download(source).parent.name}"
+
+
 def _read(source: str) -> Mapping[str, np.ndarray]:
+    with _getting(source):
+        return load_file(source if source.endswith(".safetensors") else _download(source))
+
+
+def _download(source: str) -> Path:
+    """The file, in a folder that is named after its commit."""
+    name, _, revision = source.partition("@")
+    return Path(hf_hub_download(name, "model.safetensors", revision=revision or None))
+
+
+@contextmanager
+def _getting(source: str) -> Iterator[None]:
     try:
-        if source.endswith(".safetensors"):
-            return load_file(source)
-        return load_file(hf_hub_download(source, "model.safetensors"))
+        yield
     except Exception as error:  # those of the HTTP client share no other base with the rest
         cause = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"cannot get the pretrained weights {source}: {cause}\n"
-            "--pretrained also takes a downloaded .safetensors file, a run folder, or None."
-        ) from error
+        raise Unavailable(f"cannot get the pretrained weights {source}: {cause}") from error
 
 
 def _from_torch(name: str, tensor: np.ndarray) -> np.ndarray:

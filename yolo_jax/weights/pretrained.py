@@ -1,10 +1,6 @@
 """A backbone's first weights, from wherever `pretrained` points."""
 
-import hashlib
 from pathlib import Path
-
-import jax
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from yolo_jax.config import ModelConfig
 from yolo_jax.errors import UserError
@@ -12,8 +8,9 @@ from yolo_jax.files import as_path, local_copy
 from yolo_jax.models.yolo import Variables, Yolo
 from yolo_jax.run_folder import model_path
 from yolo_jax.weights.darknet import read_darknet_backbone
-from yolo_jax.weights.hub import read_published
+from yolo_jax.weights.hub import Unavailable, read_published
 from yolo_jax.weights.model_file import is_model_file, read_any_model
+from yolo_jax.weights.parts import part
 from yolo_jax.weights.rows import BACKBONE, adopt, to_rows
 
 
@@ -26,7 +23,11 @@ def read_backbone(source: str, model: Yolo, cfg: str | None = None) -> Variables
     if is_model_file(path):
         return _from_model_file(path, config)
     if config.is_published and not (cfg or path.suffix == ".weights"):
-        return read_published(str(local_copy(path)) if path.exists() else source, model)
+        try:
+            return read_published(str(local_copy(path)) if path.exists() else source, model)
+        except Unavailable as error:
+            others = "a downloaded .safetensors file, a run folder, or None"
+            raise UserError(f"{error}\n--pretrained also takes {others}.") from error
     if config.is_published or config.backbone_table is None:
         raise UserError(f"Darknet's weights cannot start a {config.backbone} backbone")
     if not path.exists() or path.suffix == ".safetensors":
@@ -44,16 +45,4 @@ def _from_model_file(path: Path, config: ModelConfig) -> Variables:
         return adopt(to_rows(variables, table, BACKBONE), table, wanted, path)
     if theirs.backbone != config.backbone:
         raise UserError(f"{path} has a {theirs.backbone} backbone, not {config.backbone}")
-    return {kind: {"backbone": v["backbone"]} for kind, v in variables.items() if "backbone" in v}
-
-
-def weights_digest(backbone: Variables) -> str:
-    """Tells weights apart where their source has kept its name."""
-    digest = hashlib.sha256()
-    for leaf in jax.tree.leaves(backbone):
-        digest.update(leaf.tobytes())
-    return digest.hexdigest()[:16]
-
-
-def with_backbone(variables: Variables, backbone: Variables) -> Variables:
-    return unflatten_dict(flatten_dict(variables) | flatten_dict(backbone))
+    return part(variables, "backbone")
