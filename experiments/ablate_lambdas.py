@@ -12,12 +12,17 @@ from pathlib import Path
 import tyro
 
 from yolo_jax.cli.main import start
+from yolo_jax.config import AugmentConfig
 from yolo_jax.errors import UserError
 from yolo_jax.presets import PRESETS
+from yolo_jax.training.cells import with_settings
 
-_DINOV2 = PRESETS["dinov2"]
-# The paper's S=7, since the number of empty cells decides what lambda_noobj has to balance.
-_SHORT = replace(_DINOV2, model=replace(_DINOV2.model, image_size=294, grid_size=7), steps=600)
+# The paper's S=7, since the number of empty cells decides what lambda_noobj has to balance. The
+# head is plain, and so is the augmentation.
+_SHORT = with_settings(
+    replace(PRESETS["dinov2"], augment=AugmentConfig(), steps=600),
+    {"model.image_size": 294, "model.dilations": (1,), "optimizer.weight_decay": 0.05},
+)
 CONFIGS = PRESETS | {"dinov2-short": _SHORT}
 
 

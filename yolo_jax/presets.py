@@ -26,20 +26,23 @@ def _resnet(backbone: ResNetName) -> Config:
 
 
 def _dinov2(backbone: Dinov2Name) -> Config:
+    """The paper's grid, loss and assignment, on a frozen backbone."""
     return Config(
         model=ModelConfig(
             backbone=backbone,
             head="conv",
             image_size=392,
-            grid_size=14,
+            grid_size=7,
             head_width=256,
+            dilations=(1, 2),
             dropout=0.0,
             frozen_stages=STAGES,
         ),
         pretrained=f"facebook/{backbone}",
         cache_views=2,
-        optimizer=OptimizerConfig(warmup_steps=100),
-        steps=3000,
+        augment=AugmentConfig(mosaic=0.75, mirror_features=True),
+        optimizer=OptimizerConfig(weight_decay=0.1, warmup_steps=100),
+        steps=6000,
         batch_size=32,
     )
 
@@ -65,6 +68,26 @@ _PAPER = Config(
     model=ModelConfig(grid_size=7),
     loss=LossConfig(min_size=DARKNET_MIN_SIZE),
     optimizer=_darknet_sgd(1e-2, 600, 0.1, 0.25, 0.5),
+)
+
+_DINOV2 = _dinov2("dinov2-small")
+_BEST = replace(
+    _DINOV2,
+    model=replace(
+        _DINOV2.model, grid_size=14, boxes=1, head_width=192, head_depth=6, dilations=(1, 2, 4)
+    ),
+    pretrained="facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    # The ablation's plateau is coord 5 to 10 by noobj 0.1 to 1. A higher coord gives tighter boxes.
+    loss=LossConfig(
+        coord=8.0,
+        noobj=1.0,
+        confidence="cross_entropy",
+        classes="cross_entropy",
+        box="diou",
+        neighbours=1,
+    ),
+    optimizer=replace(_DINOV2.optimizer, learning_rate=5e-3),
+    steps=7000,
 )
 
 PRESETS = {
@@ -95,9 +118,15 @@ PRESETS = {
     "resnet18": _resnet("resnet18"),
     "resnet34": _resnet("resnet34"),
     "resnet50": _resnet("resnet50"),
-    "dinov2": _dinov2("dinov2-small"),
+    "dinov2": _DINOV2,
     "dinov2-base": _dinov2("dinov2-base"),
     "dinov2-large": _dinov2("dinov2-large"),
+    "best": _BEST,
+    "best-resnet50": replace(
+        _BEST,
+        model=replace(_BEST.model, backbone="resnet50", image_size=448),
+        pretrained="timm/resnet50.a1_in1k",
+    ),
     "tiny": Config(
         model=ModelConfig(
             backbone="tiny", head="conv", image_size=112, head_width=64, head_depth=2, dropout=0.0

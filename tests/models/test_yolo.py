@@ -48,7 +48,8 @@ def test_a_preset_has_as_many_values_as_darknets_file(preset, values):
 
 
 @pytest.mark.parametrize(
-    ("preset", "size"), [("vgg16", 7), ("paper", 7), ("resnet18", 14), ("dinov2", 14), ("tiny", 7)]
+    ("preset", "size"),
+    [("vgg16", 7), ("paper", 7), ("resnet18", 14), ("dinov2", 7), ("best", 14), ("tiny", 7)],
 )
 def test_a_preset_predicts_on_its_grid(preset, size):
     assert output_grid(PRESETS[preset].model) == Grid(size, 2, 20)
