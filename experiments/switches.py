@@ -20,7 +20,7 @@ from yolo_jax.training.cells import with_settings
 
 CONFIG = with_settings(
     PRESETS["best"],
-    {"model.head_width": 128, "model.head_depth": 3, "steps": 1200, "holdout": 0.2}
+    {"model.head_depth": 3, "steps": 1200, "holdout": 0.2}
     | {"eval_every": 10_000, "checkpoint_every": 0},
 )
 _LONG: dict[str, Any] = {"steps": 3600}  # augmentation pays only once a head can learn its images

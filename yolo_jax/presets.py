@@ -74,7 +74,7 @@ _DINOV2 = _dinov2("dinov2-small")
 _BEST = replace(
     _DINOV2,
     model=replace(
-        _DINOV2.model, grid_size=14, boxes=1, head_width=192, head_depth=6, dilations=(1, 2, 4)
+        _DINOV2.model, grid_size=14, boxes=1, head_width=128, head_depth=6, dilations=(1, 2, 4)
     ),
     pretrained="facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
     # The ablation's plateau is coord 5 to 10 by noobj 0.1 to 1. A higher coord gives tighter boxes.
