@@ -7,7 +7,7 @@ class UserError(ValueError):
     """A setting or a file is at fault, and the message says which."""
 
 
-def listing(problems: Sequence[str], most: int = 20) -> str:
+def listing(problems: Sequence[str], most: int | None = 20) -> str:
     """Several problems, one a line, to follow a colon."""
-    more = [f"and {len(problems) - most} more"] if len(problems) > most else []
+    more = [f"and {len(problems) - most} more"] if most and len(problems) > most else []
     return "".join(f"\n  {line}" for line in [*problems[:most], *more])

@@ -100,7 +100,7 @@ def test_the_same_flags_resume_a_run(command):
         ("sweep tiny --data data --workdir new --epochs 1 --vary steps 3 9", "epochs overrides"),
         ("sweep tiny --data data --workdir new --vary model.anchors 0.1", "valid"),
         ("prepare nowhere --out new", "nowhere does not exist"),
-        ("prepare photos --out new", "found neither ImageSets/Main"),
+        ("prepare photos --out new", "found neither annotations"),
         ("evaluate run --data data --split val --out new", "no annotated split 'val'"),
         ("evaluate nowhere --data data --out new", "nowhere is neither"),
         ("detect run nowhere.jpg --out new", "nowhere.jpg does not exist"),

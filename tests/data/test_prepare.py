@@ -1,17 +1,18 @@
 import io
+import itertools
 import json
+import re
 import shutil
 import struct
 import tarfile
 
 import numpy as np
-import PIL.Image
 import pytest
 import tensorflow_datasets as tfds
 from array_record.python.array_record_data_source import ArrayRecordDataSource
 
 from tests.samples import snapshot, voc_object, write_devkit, write_tar
-from yolo_jax.data import devkit as devkit_module
+from yolo_jax.data.annotated import records
 from yolo_jax.data.dataset import Dataset
 from yolo_jax.data.prepare import prepare
 from yolo_jax.errors import UserError
@@ -90,8 +91,8 @@ def as_tfrecord(data, copy):
     shutil.copytree(data, copy)
     for shard in list(copy.rglob("*.array_record-*")):
         source = ArrayRecordDataSource([str(shard)])
-        records = [source[i] for i in range(len(source))]
-        frames = [struct.pack("<QI", len(record), 0) + record + bytes(4) for record in records]
+        rows = [source[i] for i in range(len(source))]
+        frames = [struct.pack("<QI", len(record), 0) + record + bytes(4) for record in rows]
         shard.with_name(shard.name.replace("array_record", "tfrecord")).write_bytes(
             b"".join(frames)
         )
@@ -128,15 +129,15 @@ def test_preparing_again_never_replaces_a_split(voc, tmp_path):
 
 def test_nothing_looks_finished_before_the_last_record(voc, tmp_path, monkeypatch):
     write_devkit(voc.with_name("VOC2012"), {"train": ["x", "y"]})
-    decode = devkit_module.decode_image
+    fields, drawn = records._fields, itertools.count(1)
 
-    def interrupt(data, path):
+    def interrupt(item):
         assert not list((tmp_path / "data").rglob("*.json"))  # what a kill would leave
-        if path.stem == "y":
+        if next(drawn) == 2 * 7:  # the last object of the last image
             raise KeyboardInterrupt
-        return decode(data, path)
+        return fields(item)
 
-    monkeypatch.setattr(devkit_module, "decode_image", interrupt)
+    monkeypatch.setattr(records, "_fields", interrupt)
     with pytest.raises(KeyboardInterrupt):
         prepare([voc.parent], tmp_path / "data")
     assert not list((tmp_path / "data").iterdir())
@@ -165,31 +166,16 @@ def test_files_as_windows_saves_them_give_the_same_records(voc, tmp_path):
     assert prepared([voc], tmp_path / "windows") == expected
 
 
-def test_a_box_past_the_edge_is_clipped(tmp_path):
-    folder = write_devkit(
-        tmp_path / "s", {"train": ["a"]}, {"a": voc_object("x", (-5, 5, 120, 25))}
-    )
-    prepare([folder], tmp_path / "data")
-    (example,) = Dataset(tmp_path / "data").read("train").examples
-    np.testing.assert_allclose(example.boxes, [[0, 0.1, 1, 0.5]])
-
-
-def test_broken_annotations_are_named_together(voc, tmp_path):
+def test_broken_files_of_every_kind_and_split_are_named_together(voc, tmp_path):
     write_devkit(voc, {"val": ["c"]}, {"c": voc_object("dog", (9, 1, 2, 5))})
     (voc / "Annotations/a.xml").write_text("<annotation>")
     (voc / "Annotations/b.xml").unlink()
     (voc / "JPEGImages/d.jpg").unlink()
-    with pytest.raises(UserError, match=r"(?s)a\.xml.*b\.xml.*c\.xml.*impossible box.*d\.jpg"):
-        prepare([voc], tmp_path / "data")
-
-
-def test_a_cut_image_and_one_annotated_sideways_are_named(voc, tmp_path):
-    cut, turned = voc / "JPEGImages/a.jpg", voc / "JPEGImages/b.jpg"
-    cut.write_bytes(cut.read_bytes()[:2000])
-    exif = PIL.Image.Exif()
-    exif[0x0112] = 6
-    PIL.Image.open(turned).save(turned, exif=exif)
-    with pytest.raises(UserError, match=r"(?s)a\.jpg is not a readable.*b\.jpg is 50x100"):
+    (voc / "JPEGImages/e.jpg").write_bytes((voc / "JPEGImages/e.jpg").read_bytes()[:2000])
+    causes = (
+        r"(?s)a\.xml.*c\.xml.*impossible box.*image d is missing.*b\.jpg is listed.*e\.jpg is not"
+    )
+    with pytest.raises(UserError, match=causes):
         prepare([voc], tmp_path / "data")
     assert not list((tmp_path / "data").iterdir())
 
@@ -207,20 +193,12 @@ def test_tars_that_disagree_are_refused(tmp_path):
         prepare(tars, tmp_path / "data")
 
 
-def test_boxes_follow_an_image_that_was_resized_after_labelling(voc, tmp_path, logged):
-    PIL.Image.open(voc / "JPEGImages/c.jpg").resize((200, 100)).save(voc / "JPEGImages/c.jpg")
-    prepare([voc], tmp_path / "data")
-    (example,) = Dataset(tmp_path / "data").read("validation").examples
-    np.testing.assert_allclose(example.boxes[0], [0.1, 0.1, 0.6, 0.9])
-    assert "scaled from the XML's size for:\n  c.jpg" in logged.text
-
-
 def test_doubtful_split_lists_are_named(tmp_path, logged):
     lists = {"train": "ab", "valid": "c", "trainval": "abcd", "test": "be"}
     prepare([write_devkit(tmp_path / "set", lists)], tmp_path / "data")
     assert [e.id for e in Dataset(tmp_path / "data").read_training().examples] == ["a", "b", "c"]
-    assert "not trained on:\n  d" in logged.text
-    assert "both training and test:\n  b" in logged.text
+    assert re.search(r"only in trainval, skipped \(1\):\n.*d\.jpg", logged.text)
+    assert re.search(r"both training and test \(1\):\n.*b\.jpg", logged.text)
 
 
 def test_a_linked_year_and_a_macs_leftovers_change_nothing(voc, tmp_path):

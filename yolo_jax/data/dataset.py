@@ -1,6 +1,7 @@
 """Reading prepared data. Training and evaluation both go through here."""
 
 import hashlib
+import os
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +12,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from yolo_jax.data.images import Image, decode_image
-from yolo_jax.data.schema import UNLABELLED
+from yolo_jax.data.schema import UNLABELLED, VOC_YEARS
 from yolo_jax.data.store import Stored, find_stored
 from yolo_jax.errors import UserError, listing
 from yolo_jax.files import PathLike, as_path
-
-TRAINVAL = "train+validation"
 
 
 class Example(NamedTuple):
@@ -78,8 +77,8 @@ class Split:
 
     def withhold(self, share: float) -> tuple["Split", "Split"]:
         """The images to train on, and those withheld. A hash of the id decides, not a seed."""
-        ids = sorted({e.id for e in self.examples}, key=lambda i: hashlib.sha1(i.encode()).digest())
-        withheld = set(ids[: round(share * len(ids))])
+        ids = set(self.ids)
+        withheld = hashed_share(ids, share)
         if share and not 0 < len(withheld) < len(ids):
             raise UserError(f"a holdout of {share} of {len(ids)} images leaves one side empty")
         return (
@@ -143,6 +142,10 @@ class Dataset:
             if (stored.name, split) != UNLABELLED
         ]
         self.splits = sorted({split for _, split in self._parts})
+        self.scored = "test" if "test" in self.splits else None
+        """What a run is scored on. Outside VOC, validation stands in for a missing test."""
+        if self.splits == ["train", "validation"] and self.names[0] not in VOC_YEARS:
+            self.scored = "validation"
 
     def read(self, name: str) -> Split:
         """A split, or several joined by "+", from every year that has it."""
@@ -177,9 +180,15 @@ class Dataset:
         return Split(name, self.classes, [unique[key] for key in sorted(unique)], parts)
 
     def read_training(self, with_test: bool = False) -> Split:
-        """The train split, and the validation split if there is one, as in the paper."""
-        name = TRAINVAL if "validation" in self.splits else "train"
-        return self.read(f"{name}+test" if with_test else name)
+        """Every split but the scored one: train and validation, as in the paper."""
+        names = [name for name in ("validation", "test") if name in self.splits]
+        return self.read("+".join(["train", *(n for n in names if with_test or n != self.scored)]))
+
+
+def hashed_share(ids: Collection[str], share: float, salt: str = "") -> set[str]:
+    """A share of the ids that does not depend on their order, and contains any smaller share."""
+    ordered = sorted(ids, key=lambda i: hashlib.sha1(os.fsencode(salt + i)).digest())
+    return set(ordered[: round(share * len(ids))])
 
 
 def _index(part: str, records: Iterable[dict[str, Any]]) -> Iterable[Example]:

@@ -7,9 +7,9 @@ from pathlib import Path
 import tensorflow_datasets as tfds
 from tqdm import tqdm
 
+from yolo_jax.data.archives import read_tar
 from yolo_jax.data.schema import imagenet_features
 from yolo_jax.data.store import Source
-from yolo_jax.data.tars import read_tar
 from yolo_jax.errors import UserError
 from yolo_jax.files import read_lines
 

@@ -14,7 +14,7 @@ from tensorflow_datasets.proto import tf_example_pb2
 from yolo_jax.buckets import in_bucket
 from yolo_jax.data.schema import VERSION
 from yolo_jax.errors import UserError
-from yolo_jax.files import cached_place, local_copy, move_files
+from yolo_jax.files import cached_place, local_copy, move_files, write_text
 
 INFO = "dataset_info.json"  # a folder without this file is not a data set
 
@@ -26,6 +26,8 @@ class Source(NamedTuple):
     features: tfds.features.FeaturesDict
     splits: Mapping[str, Iterable[bytes]]
     version: str = VERSION
+    summary: str = ""
+    """Whatever was changed or left out."""
 
 
 class Stored:
@@ -106,6 +108,8 @@ def store(sources: Sequence[Source], root: Path, scratch: Path) -> None:
         if not any(folder.iterdir()):
             continue  # every split was there already
         info.write_to_directory(folder)
+        if source.summary:
+            write_text(folder / f"summary-{'+'.join(source.splits)}.txt", source.summary + "\n")
         move_files(folder, target, last=INFO)
 
 

@@ -94,8 +94,8 @@ class Trainer:
         if self._config.train_on_test:
             _log.warning("nothing will be scored: the test split is trained on")
             return None
-        if "test" in self._dataset.splits:
-            test = self._dataset.read("test")
+        if self._dataset.scored:
+            test = self._dataset.read(self._dataset.scored)
             if not self._config.score_trained:
                 test.check_unseen(self._trained_on)
             return test

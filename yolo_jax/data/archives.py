@@ -1,12 +1,28 @@
-"""Reading a tar file from end to end."""
+"""Reading a tar or a zip file from end to end."""
 
 import io
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from yolo_jax.errors import UserError
+
+
+def read_archive(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
+    """As `read_tar`, for a zip file too."""
+    if path.suffix.lower() != ".zip":
+        yield from read_tar(path)
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                name = member.filename.replace("\\", "/")  # PowerShell writes backslashes
+                if not name.endswith("/"):
+                    yield PurePosixPath(name.lstrip("/")), archive.read(member)
+    except (zipfile.BadZipFile, EOFError, RuntimeError, zlib.error) as error:
+        raise UserError(f"cannot unpack {path}: {error}") from error
 
 
 def read_tar(path: Path, content: bytes | None = None) -> Iterator[tuple[PurePosixPath, bytes]]:

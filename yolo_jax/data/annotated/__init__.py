@@ -1,0 +1,1 @@
+"""Folders of images with their annotations, as labelling tools save them."""
