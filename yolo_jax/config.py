@@ -336,8 +336,11 @@ class Config(RunConfig):
     pretrained: str | None = None
     """The backbone's first weights: a model on Hugging Face or its .safetensors file, a run of
     `pretrain` or `train`, or a Darknet .weights file."""
+    finetune: str | None = None
+    """Start from this whole detector, in place of `pretrained`: voc2007, a run, a model file or a
+    Darknet .weights file. Only the outputs for classes that it does not know start afresh."""
     cfg: str | None = None
-    """The Darknet cfg of `pretrained`. A file with just the backbone needs none."""
+    """The Darknet cfg of either. A file with just the backbone needs none."""
     cache_views: int = 0
     """Run a wholly frozen backbone once on this many views of each image, and train the head on
     the stored features. The first view is the plain image. 0 runs the backbone at every step."""
@@ -351,14 +354,15 @@ class Config(RunConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_range(self, "cache_views", 0)
-        if self.cfg and not self.pretrained:
+        has_weights = self.pretrained or self.finetune
+        if self.cfg and not has_weights:
             raise UserError("cfg describes the file of pretrained weights, and none is given")
         if self.cache_views and self.model.frozen_stages < STAGES:
             raise UserError(
                 f"cache_views needs a wholly frozen backbone: set frozen_stages to {STAGES}, "
                 "or cache_views to 0"
             )
-        if self.model.frozen_stages and not self.pretrained:
+        if self.model.frozen_stages and not has_weights:
             raise UserError("frozen_stages needs pretrained weights to keep")
 
     @property

@@ -7,16 +7,15 @@ from typing import Annotated, Any, get_origin, get_type_hints
 
 import tyro
 
-from yolo_jax.cli.train import choose_preset
+from yolo_jax.cli.train import choose_config
 from yolo_jax.config import SWEEP_HOLDOUT, Config
 from yolo_jax.errors import UserError
-from yolo_jax.presets import PRESETS
 from yolo_jax.training.cells import check_setting
 
 
 def sweep(*arguments: str) -> None:
     """Train and compare a grid of loss weights and seeds, or finish it."""
-    preset, parse = choose_preset(sweep, arguments, PRESETS)
+    preset, parse = choose_config(sweep, arguments)
     defaults = replace(preset, holdout=SWEEP_HOLDOUT)
 
     def command(

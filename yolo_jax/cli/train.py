@@ -1,5 +1,6 @@
 """`yolo-jax train`."""
 
+import argparse
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,8 @@ Preset = TypeVar("Preset")
 
 
 def train(*arguments: str) -> None:
-    """Train a preset, or resume its run."""
-    preset, parse = choose_preset(train, arguments, PRESETS)
+    """Train a preset, fine-tune a model, or resume the run."""
+    preset, parse = choose_config(train, arguments)
 
     def command(
         data: Path, workdir: Path, config: Annotated[Config, tyro.conf.arg(name="")] = preset
@@ -32,6 +33,23 @@ def train(*arguments: str) -> None:
         train(config, data, workdir)
 
     parse(command)
+
+
+def choose_config(
+    command: Callable[..., None], arguments: Sequence[str]
+) -> tuple[Config, Callable[..., Any]]:
+    """As `choose_preset`, but with --finetune and no preset, the model gives the defaults."""
+    parser = argparse.ArgumentParser(f"yolo-jax {command.__name__}", add_help=False)
+    for flag in ("--finetune", "--cfg"):
+        parser.add_argument(flag)
+    given, _ = parser.parse_known_args(arguments)
+    if not (given.finetune and arguments[0].startswith("-")):
+        return choose_preset(command, arguments, PRESETS)
+    from yolo_jax.training.finetuning import finetuning
+
+    description = f"{command.__doc__} Defaults shown are for fine-tuning {given.finetune}."
+    parse = partial(tyro.cli, args=arguments, prog=parser.prog, description=description)
+    return finetuning(given.finetune, given.cfg), parse
 
 
 def choose_preset(

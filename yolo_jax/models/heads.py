@@ -1,6 +1,7 @@
 """Heads turn a backbone's features into predictions. The last layer is always float32."""
 
 import math
+from dataclasses import replace
 
 import flax.linen as nn
 import jax
@@ -11,7 +12,7 @@ from yolo_jax import tables
 from yolo_jax.config import Grid, ModelConfig
 from yolo_jax.core.grid import Predictions, activate, split_output
 from yolo_jax.models.layers import SMALL, Conv, Training, dropout, leaky_relu
-from yolo_jax.models.stack import Stack
+from yolo_jax.models.stack import Stack, layer_name
 from yolo_jax.models.xla_kernels import matmul_precision
 
 # Nearly every predictor sees background, so confidences start at sigmoid(-3) = 0.05.
@@ -34,7 +35,9 @@ class TableHead(nn.Module):
 def head_table(config: ModelConfig, classes: int, side: int) -> tuple[tables.Table, Grid]:
     """The layers of a `TableHead` on features with this side, and the grid of their output."""
     if config.layers:
-        return tables.split_table(config.layers)[1], config.grid(side, classes)
+        (*rows, last), grid = tables.split_table(config.layers)[1], config.grid(side, classes)
+        last = replace(last, features=grid.outputs) if last.kind == "dense" else last
+        return (*rows, last), grid
     hidden = tables.hidden_layers(config.head, config.head_width, config.head_depth)
     grid = config.grid(math.ceil(side / math.prod(layer.stride for layer in hidden)), classes)
     return (*hidden, *tables.dropout(config.dropout), tables.dense(grid.outputs, "linear")), grid
@@ -64,6 +67,14 @@ class ConvHead(nn.Module):
             centres = boxes[..., :2] * (2 * config.reach + 1) - config.reach
             boxes = boxes.at[..., :2].set(centres)
         return activate(Predictions(boxes, confidence, classes, grid))
+
+
+def output_layer(config: ModelConfig, classes: int, side: int) -> tuple[str, ...]:
+    """Where in a head's variables its last layer is."""
+    if config.head == "conv":
+        return ("output",)
+    table, _ = head_table(config, classes, side)
+    return "layers", layer_name(len(table) - 1, table[-1])
 
 
 def _fold(x: Float[Array, "N h h C"], size: int) -> Float[Array, "N S S _"]:

@@ -22,14 +22,7 @@ from yolo_jax.evaluation.report import METRICS_FILE, headline
 from yolo_jax.files import as_path, cache_folder, read_json
 from yolo_jax.hardware import environment
 from yolo_jax.hosts import check_agreement, on_all, on_lead
-from yolo_jax.models.yolo import (
-    Variables,
-    Yolo,
-    compute_dtype,
-    initial_variables,
-    is_frozen,
-    variable_shapes,
-)
+from yolo_jax.models.yolo import Yolo, compute_dtype, is_frozen, variable_shapes
 from yolo_jax.run_folder import RunFolder
 from yolo_jax.training.cells import compiled_part
 from yolo_jax.training.engine import Engine, initial_key
@@ -37,10 +30,10 @@ from yolo_jax.training.feature_cache import FeatureCache, Wanted
 from yolo_jax.training.loop import Task, fit
 from yolo_jax.training.metrics_log import log_final_score
 from yolo_jax.training.objective import detection_objective
+from yolo_jax.training.start import Start
 from yolo_jax.training.step import TrainState
 from yolo_jax.weights.model_file import TrainedModel, write_model
-from yolo_jax.weights.parts import weights_digest, with_backbone
-from yolo_jax.weights.pretrained import read_backbone
+from yolo_jax.weights.parts import with_backbone
 
 _log = logging.getLogger(__name__)
 
@@ -58,11 +51,13 @@ class Trainer:
         images, self._holdout = dataset.read_training(config.train_on_test).withhold(config.holdout)
         self._images = images.first(config.limit)
         self._data = self._images.describe()
-        self._trained_on = frozenset(example.mark for example in self._images.examples)
         self._config = config = self._compiled.on_images(len(self._images))
 
         dtype = compute_dtype(config.precision, jax.local_devices()[0])
         self._model = Yolo(config.architecture, len(dataset.classes), dtype)
+        self._start = Start(config, self._model, dataset.classes)
+        self._data |= self._start.describe()
+        self._trained_on = self._start.trained_on | {e.mark for e in self._images.examples}
         objective = detection_objective(self._model, config.loss, config.augment)
         shapes = variable_shapes(self._model, head_only=bool(config.cache_views))
         self._engine = Engine(config, objective, shapes, partial(is_frozen, config.model))
@@ -70,19 +65,8 @@ class Trainer:
         if config.cache_views:
             root = as_path(config.cache_dir or default_cache_dir)
             root = cache_folder() / "features" if in_bucket(root) else root  # read at every step
-            self._cache = FeatureCache(
-                root, self._model, self._backbone, self._digest, config.augment
-            )
-            self._data["backbone"] = self._digest  # no checkpoint holds it
-
-    @cached_property
-    def _backbone(self) -> Variables:
-        source = self._config.pretrained
-        return read_backbone(source, self._model, self._config.cfg) if source else {}
-
-    @cached_property
-    def _digest(self) -> str:
-        return weights_digest(self._backbone)
+            backbone, digest = self._start.backbone, self._start.digest
+            self._cache = FeatureCache(root, self._model, backbone, digest, config.augment)
 
     @cached_property
     def scored(self) -> Split | None:
@@ -106,7 +90,7 @@ class Trainer:
     def conditions(self) -> dict[str, str | None]:
         """What decides a score, though equal configs may differ in it."""
         return {
-            "backbone": self._digest if self._backbone else None,
+            "backbone": self._start.digest if self._start.backbone else None,
             "precision": np.dtype(self._model.dtype).name,
             "scored": self.scored.fingerprint if self.scored else None,
         }
@@ -123,7 +107,7 @@ class Trainer:
         folder.check(config.on_images(len(self._images)), self._data)
         _ = self.scored
         if not folder.has_weights():
-            _ = self._backbone  # a run that has its own weights needs no download
+            _ = self._start.backbone  # a run that has its own weights needs no download
 
     def check_space(self) -> None:
         """Raises if the feature cache does not fit. A folder is claimed only after this."""
@@ -175,9 +159,7 @@ class Trainer:
         return wanted + ([(self.scored, 1)] if self.scored else [])
 
     def _initial_state(self, seed: int) -> TrainState:
-        variables = initial_variables(self._model, initial_key(seed), head_only=bool(self._cache))
-        backbone = {} if self._cache else self._backbone
-        return self._engine.new_state(with_backbone(variables, backbone))
+        return self._engine.new_state(self._start.variables(initial_key(seed)))
 
     def _notes(self) -> list[str]:
         """Where a run falls short of the paper's recipe. Every result repeats these."""
@@ -190,7 +172,9 @@ class Trainer:
             notes.append("trained on the test split too, so a score on that split means nothing")
         if config.limit:
             notes.append(f"trained on the first {len(self._images)} images only")
-        if not config.pretrained:
+        if config.finetune:
+            notes.append(f"fine-tuned from {config.finetune}")
+        elif not config.pretrained:
             notes.append("started without pretrained weights; the paper pretrains on ImageNet")
         if config.cache_views:
             notes.append(f"the head alone was trained, on {config.cache_views} view(s) an image")
@@ -201,14 +185,14 @@ class Trainer:
             "data": self._data["splits"],
             "images": len(self._images),
             "holdout": self._config.holdout,
-            "pretrained": self._config.pretrained,
+            "pretrained": self._start.pretrained,
             "steps": int(state.step),
             "notes": self._notes(),
             "fingerprint": self._data["fingerprint"],
             "config": recipe(config),
             **environment(),
         }
-        variables = with_backbone(state.variables, self._backbone if self._cache else {})
+        variables = with_backbone(state.variables, self._start.backbone if self._cache else {})
         classes = self._dataset.classes
         return TrainedModel(self._model.config, classes, variables, training, self._trained_on)
 
