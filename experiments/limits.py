@@ -12,7 +12,7 @@ from pathlib import Path
 import tyro
 
 from yolo_jax.cli.main import start
-from yolo_jax.config import DISPLAY_SCORE_THRESHOLD, EVALUATION_SCORE_THRESHOLD
+from yolo_jax.config import DISPLAY_SCORE_THRESHOLD, EVALUATION_SCORE_THRESHOLD, Grid
 from yolo_jax.evaluation.markdown import markdown_table, percent
 
 AREAS = (0, 0.01, 0.04, 0.16, 1)  # each bound has twice the side of the one before
@@ -23,10 +23,10 @@ def main(
 ) -> None:
     from yolo_jax.data.dataset import Dataset
     from yolo_jax.evaluation.gather import gather, ground_truth
-    from yolo_jax.evaluation.limits import areas, recalled, without_a_cell
+    from yolo_jax.evaluation.limits import recalled, sides, without_a_cell
 
     test = Dataset(data).read("test")
-    results, truth, area = gather(detector, test, cfg), ground_truth(test), areas(test)
+    results, truth, area = gather(detector, test, cfg), ground_truth(test), sides(test).prod(-1)
     counted = ~truth.difficult
     groups = {
         "all": counted,
@@ -34,7 +34,7 @@ def main(
             f"{low:.0%} to {high:.0%} of the image": counted & (low < area) & (area <= high)
             for low, high in pairwise(AREAS)
         },
-        **{f"without a cell at S={size}": without_a_cell(test, size) for size in grid_sizes},
+        **{f"without a cell at S={size}": without_a_cell(test, Grid(size)) for size in grid_sizes},
     }
     found = {
         f"recall above {score:g}": recalled(results, truth, len(test.classes), score)

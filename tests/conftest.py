@@ -3,6 +3,7 @@ import os
 
 import jax
 import pytest
+from hypothesis import settings
 from jaxtyping import install_import_hook
 
 os.environ["JAX_PLATFORMS"] = "cpu"  # for commands
@@ -13,6 +14,8 @@ jax.config.update("jax_num_cpu_devices", int(os.getenv("JAX_NUM_CPU_DEVICES", "4
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The shapes in the core's signatures are checked on every call.
 install_import_hook("yolo_jax.core", "beartype.beartype")
+settings.register_profile("seeded", deadline=None, derandomize=True, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -187,6 +187,11 @@ class ModelConfig:
         return split_table(self.layers)[0] if self.layers else BACKBONES.get(self.backbone)
 
     @property
+    def is_darknets(self) -> bool:
+        """Whether the network came from a cfg, and so wants its images resized as Darknet does."""
+        return bool(self.layers)
+
+    @property
     def is_published(self) -> bool:
         """Whether the backbone is one of Hugging Face's, and so wants ImageNet's normalisation."""
         return self.backbone not in (*get_args(DarknetName), "tiny")

@@ -55,7 +55,7 @@ class Detector:
         self.trained_on, self.best_label, self.flip = model.trained_on, best_label, flip
         self.architecture = model.architecture
         self.image_size = model.architecture.image_size
-        self._stretch = stretch_as_darknet if model.architecture.layers else stretch
+        self._stretch = stretch_as_darknet if model.architecture.is_darknets else stretch
         dtype = compute_dtype(precision, jax.local_devices()[0])
         self._network = Yolo(model.architecture, len(model.classes), dtype)
         self._variables = replicate(model.variables)
@@ -85,9 +85,9 @@ class Detector:
         self, inputs: Iterable[tuple[Fitted, Tag]], score_threshold: float, iou_threshold: float
     ) -> Iterator[tuple[Detections, Tag]]:
         """As `stream`, on what `fit` returns. Each input's tag comes out with its detections."""
-        thresholds = _thresholds(iou_threshold, score_threshold)
+        thresholds = checked_thresholds(iou_threshold, score_threshold)
         options = self.best_label, self.flip
-        detect = partial(_detect, self._network, *options, self._variables, *thresholds)
+        detect = partial(detect_squares, self._network, *options, self._variables, *thresholds)
         found = map_batches(detect, ((array, (size, tag)) for (array, size), tag in inputs))
         return ((_survivors(boxes, scores, size), tag) for (boxes, scores), (size, tag) in found)
 
@@ -98,7 +98,7 @@ class Detector:
     def select(
         self, predictions: Predictions, size: Size, score_threshold: float, iou_threshold: float
     ) -> Detections:
-        thresholds = _thresholds(iou_threshold, score_threshold)
+        thresholds = checked_thresholds(iou_threshold, score_threshold)
         boxes, scores = jax.device_get(_select(self.best_label, *thresholds, predictions))
         return _survivors(boxes, scores, size)
 
@@ -149,7 +149,9 @@ def read_detector(path: PathLike, cfg: PathLike | None = None) -> TrainedModel:
     return read_model(file) if cfg is None else read_darknet(file, as_path(cfg))
 
 
-def _thresholds(iou_threshold: float, score_threshold: float) -> tuple[np.float32, np.float32]:
+def checked_thresholds(
+    iou_threshold: float, score_threshold: float
+) -> tuple[np.float32, np.float32]:
     if not (score_threshold >= 0 and 0 <= iou_threshold <= 1):
         raise UserError("score_threshold must be at least 0, and iou_threshold from 0 to 1")
     return np.float32(iou_threshold), np.float32(score_threshold)
@@ -176,7 +178,7 @@ def _select(
 
 
 @partial(jax.jit, static_argnames=("network", "best_label", "flip"))
-def _detect(
+def detect_squares(
     network: Yolo,
     best_label: bool,
     flip: bool,
@@ -195,5 +197,10 @@ def _survivors(
     rows, labels = np.nonzero(scores)
     order = np.argsort(-scores[rows, labels], kind="stable")
     rows, labels = rows[order], labels[order]
-    pixels = boxes[rows].clip(0, 1) * np.array(size * 2, np.float32)
+    pixels = in_pixels(boxes[rows], np.array(size * 2, np.float32))
     return Detections(pixels, scores[rows, labels], labels)
+
+
+def in_pixels(boxes: Any, sides: Any) -> Any:
+    """In NumPy or JAX. The `sides` are the image's width, height, width and height."""
+    return boxes.clip(0, 1) * sides

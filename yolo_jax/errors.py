@@ -1,10 +1,16 @@
 """Failures that the user can mend. The command line prints them without a traceback."""
 
+import importlib.util
 from collections.abc import Sequence
 
 
 class UserError(ValueError):
     """A setting or a file is at fault, and the message says which."""
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise UserError(f"{purpose} needs an extra: run `pip install 'yolo_jax[{extra}]'`")
 
 
 def listing(problems: Sequence[str], most: int | None = 20) -> str:

@@ -12,6 +12,7 @@ from tests.samples import DARKNET, SHORT_RUN_FLAGS, snapshot
 from yolo_jax import load
 from yolo_jax.cli.main import dispatch, run
 from yolo_jax.data.images import read_image
+from yolo_jax.presets import PRESETS
 
 
 @pytest.fixture
@@ -56,6 +57,8 @@ def test_the_demo_learns_to_find_unseen_shapes(tmp_path, monkeypatch):
         "prepare",
         "train",
         "train tiny",
+        "inspect",
+        "presets",
         "pretrain",
         "sweep",
         "evaluate",
@@ -66,6 +69,18 @@ def test_the_demo_learns_to_find_unseen_shapes(tmp_path, monkeypatch):
 def test_help(command, line):
     status, output = command(f"{line} --help")
     assert (status, "usage: yolo-jax" in output) == (0, True)
+
+
+def test_the_version_is_the_changelogs_newest(command):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert command("--version") == (0, f"yolo-jax {changelog.split('## ')[1].split()[0]}\n")
+
+
+def test_presets_are_listed_and_resolved(command):
+    assert all(f" {name} |" in command("presets")[1] for name in PRESETS)
+    config = json.loads(command("presets best --loss.noobj 0.25")[1])
+    assert (config["loss"]["noobj"], config["loss"]["box"]) == (0.25, "diou")
+    assert json.loads(command("presets --finetune run")[1])["model"]["head_width"] == 16
 
 
 def test_the_same_flags_resume_a_run(command):

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.samples import corners, darknet
@@ -46,7 +46,6 @@ def test_centres_on_the_border_stay_on_the_grid():
     np.testing.assert_array_equal(targets.boxes[1, 1, 0], [1, 1, 0.5, 0.5])
 
 
-@settings(deadline=None, derandomize=True, database=None)
 @given(
     st.tuples(*[st.floats(0, 1)] * 2, *[st.floats(0.01, 1)] * 2),
     st.sampled_from([Grid(1, 1), Grid(7, 1), Grid(14, 1, sqrt=False)]),

@@ -1,14 +1,17 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from tests.samples import voc_object, write_devkit
+from tests.samples import snapshot, voc_object, write_devkit
 from yolo_jax import load
 from yolo_jax.data.dataset import Dataset
 from yolo_jax.data.prepare import prepare
 from yolo_jax.errors import UserError
+from yolo_jax.evaluation.average_precision import Results
 from yolo_jax.evaluation.evaluate import evaluate_detector, evaluate_results
+from yolo_jax.evaluation.result_files import read_results, write_results
 
 
 def test_every_image_is_scored_once_and_the_files_give_the_same_figures(finished_run, data):
@@ -56,6 +59,31 @@ def test_result_files_are_scored_in_the_annotations_own_pixels(score, tmp_path):
     assert (first["images"], first["map"], first["ap"]["z"]) == (1, 1, None)
     assert (first["map_75"], first["errors"]["localisation"]) == (0, 0)
     assert score("a 1 0.9 11 11 18 20", limit=1)["map_75"] == 1
+
+
+def test_coco_files_and_figures(score, tmp_path):
+    metrics = score("a 1 0.9 11 11 18 20\nb 0.8 31 11 40 20", out=tmp_path / "out", coco=True)
+    # An IoU of 7/9 passes six of the ten thresholds. At the others, precision is 1/2 up to a
+    # recall of 1/2, which 51 of 101 points reach. The second class scores 0.
+    assert metrics["coco"]["ap"] == pytest.approx((6 + 4 * 0.5 * 51 / 101) / 10 / 2)
+    assert (metrics["coco"]["ap_50"], metrics["coco"]["ap_large"]) == (pytest.approx(0.5), None)
+    truth, results = (
+        json.loads((tmp_path / f"out/coco_{name}.json").read_bytes())
+        for name in ("truth", "results")
+    )
+    assert results[0] == {"image_id": 1, "category_id": 1, "bbox": [11, 11, 7, 9], "score": 0.9}
+    assert truth["images"][0] == {"id": 1, "file_name": "a 1.jpg", "width": 100, "height": 50}
+    assert truth["categories"] == [{"id": 1, "name": "$x/y^$"}, {"id": 2, "name": "z"}]
+    assert [item["bbox"] for item in truth["annotations"]][1:] == [[31, 11, 9, 9], [1, 1, 8, 8]]
+    assert score("", coco=True)["coco"]["ap"] == 0
+
+
+@pytest.mark.parametrize("name", ["../../up", "/etc/x", r"..\..\up", "..", "C:x"])
+def test_a_class_name_cannot_lead_a_result_file_out_of_its_folder(name, tmp_path):
+    results = Results(np.array([0]), np.array([0]), np.ones((1, 4)), np.ones(1))
+    write_results(tmp_path / "a/b", "test", results, ["image"], [name])
+    assert [path.parent for path in snapshot(tmp_path)] == [tmp_path / "a/b"]
+    assert read_results(tmp_path / "a/b", "test", ["image"], [name]).scores.tolist() == [1]
 
 
 @pytest.mark.parametrize(

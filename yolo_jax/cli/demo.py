@@ -10,6 +10,8 @@ from yolo_jax.presets import PRESETS
 def demo(*, out: Path = Path("runs/demo")) -> None:
     """Train, score and try a small detector on generated shapes, with no download.
 
+    Example: yolo-jax demo --out runs/demo
+
     Args:
         out: Where the data, the run and the drawn detections go.
     """

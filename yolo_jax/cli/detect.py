@@ -27,6 +27,8 @@ def detect(
 ) -> None:
     """Find objects in images, in videos or through a camera, and draw them.
 
+    Example: yolo-jax detect voc2007 photo.jpg clip.mp4 --out found
+
     Args:
         model: voc2007, which comes with the package, a run folder, a model file, or Darknet's
             .weights file.

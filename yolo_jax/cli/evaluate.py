@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from yolo_jax.config import Precision
-from yolo_jax.errors import UserError
+from yolo_jax.errors import UserError, require_extra
 from yolo_jax.files import as_path, read_json, resolved
 from yolo_jax.run_folder import is_shipped
 
@@ -23,10 +23,13 @@ def evaluate(
     cfg: Path | None = None,
     best_label: bool = False,
     flip: bool = False,
+    coco: bool = False,
     score_trained: bool = False,
     precision: Precision = "float32",
 ) -> None:
     """Score a model, or a folder of result files, by the VOC devkit's rules.
+
+    Example: yolo-jax evaluate runs/a --data data --out runs/a-test
 
     Args:
         model: voc2007, a run folder, a model file, Darknet's .weights file, or a folder of
@@ -38,9 +41,12 @@ def evaluate(
         cfg: The Darknet cfg of a .weights file.
         best_label: Report each box under its best class only.
         flip: Average with the predictions for the mirrored image, at twice the time.
+        coco: Also give COCO's AP at IoU 0.5:0.95, and write the detections as COCO's JSON.
         score_trained: Score images that the model was trained on, which is otherwise refused.
         precision: The network's arithmetic.
     """
+    if coco:
+        require_extra("faster_coco_eval", "coco", "--coco")
     from yolo_jax.cluster import joined
     from yolo_jax.data.dataset import Dataset
     from yolo_jax.detector import Detector, read_detector
@@ -56,29 +62,29 @@ def evaluate(
             raise UserError(
                 f"--cfg, --best-label and --flip are for a model, and {model} holds result files"
             )
-        _check_out(out, {"results": source, "split": split})
-        report = evaluate_results(model, dataset.read(split), out, limit)
+        _check_out(out, {"results": source, "split": split}, coco)
+        report = evaluate_results(model, dataset.read(split), out, limit, coco)
     else:
         with joined():
             wanted = {"model": source, "split": split, "best_label": best_label, "flip": flip}
-            on_lead(partial(_check_out, out, wanted))
+            on_lead(partial(_check_out, out, wanted, coco))
             images = dataset.read(split).first(limit)
             trained = on_lead(partial(read_detector, model, cfg))
             detector = Detector(trained, precision, best_label, flip)
             report = evaluate_detector(
-                detector, images, out, score_trained=score_trained, model=source
+                detector, images, out, score_trained=score_trained, coco=coco, model=source
             )
     _log.info(table(report.metrics))
 
 
-def _check_out(out: Path, wanted: dict[str, object]) -> None:
+def _check_out(out: Path, wanted: dict[str, object], coco: bool) -> None:
     """Only the same evaluation may be replaced."""
     from yolo_jax.evaluation.report import METRICS_FILE
     from yolo_jax.evaluation.result_files import has_results
 
     if (out / METRICS_FILE).exists():
         there = read_json(out / METRICS_FILE)
-        if there | wanted != there:
+        if there | wanted != there or ("coco" in there and not coco):
             raise UserError(f"{out} holds another evaluation; use a new --out")
     elif "model" in wanted and has_results(out):
         raise UserError(f"{out} holds another detector's result files; use a new --out")

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import NoReturn
 
 import tyro
@@ -13,7 +14,9 @@ from yolo_jax.cli.demo import demo
 from yolo_jax.cli.detect import detect
 from yolo_jax.cli.evaluate import evaluate
 from yolo_jax.cli.export import export
+from yolo_jax.cli.inspect import inspect
 from yolo_jax.cli.prepare import prepare
+from yolo_jax.cli.presets import presets
 from yolo_jax.cli.pretrain import pretrain
 from yolo_jax.cli.sweep import sweep
 from yolo_jax.cli.train import train
@@ -22,10 +25,27 @@ from yolo_jax.process import keep_compiled_code, keep_freed_memory
 from yolo_jax.stopping import RUN_AGAIN, Stopped, interrupt_on_signals
 
 _EXIT_SECONDS = 5
+_EXAMPLES = """
+examples:
+  yolo-jax detect voc2007 photo.jpg --out found
+  yolo-jax prepare my-images --out data
+  yolo-jax train --finetune voc2007 --data data --workdir runs/mine
+  yolo-jax export runs/mine --format onnx --out mine.onnx"""
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
-    for command in (demo, prepare, pretrain, train, sweep, evaluate, detect, export)
+    for command in (
+        demo,
+        prepare,
+        inspect,
+        presets,
+        pretrain,
+        train,
+        sweep,
+        evaluate,
+        detect,
+        export,
+    )
 }
 
 
@@ -80,10 +100,13 @@ def run(program: Callable[[], object]) -> int:
 
 def dispatch(name: str = "--help", *arguments: str) -> None:
     if name in ("-h", "--help"):
-        print("usage: yolo-jax COMMAND [--help]\n\nYOLOv1 in JAX.\n")
+        print("usage: yolo-jax COMMAND [--help]\n       yolo-jax --version\n\nYOLOv1 in JAX.\n")
         for command_name, command in COMMANDS.items():
             print(f"  {command_name:<10}{str(command.__doc__).splitlines()[0]}")
-    elif name in ("pretrain", "train", "sweep"):  # their flags depend on a preset
+        print(_EXAMPLES)
+    elif name == "--version":
+        print("yolo-jax", version("yolo_jax"))
+    elif name in ("inspect", "presets", "pretrain", "train", "sweep"):  # a preset decides the flags
         COMMANDS[name](*arguments)
     elif name in COMMANDS:
         tyro.cli(COMMANDS[name], args=arguments, prog=f"yolo-jax {name}")

@@ -18,6 +18,8 @@ def prepare(
 ) -> None:
     """Store a data set in TFDS form, ready for training.
 
+    Example: yolo-jax prepare VOCdevkit --out data
+
     Args:
         sources: Folders, tars or zips of images with VOC XML, COCO JSON or YOLO text labels;
             ImageNet's tars; or a TFRecord copy of a TFDS data set. With none, TFDS downloads VOC,

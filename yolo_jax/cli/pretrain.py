@@ -11,7 +11,10 @@ from yolo_jax.presets import PRETRAIN_PRESETS
 
 
 def pretrain(*arguments: str) -> None:
-    """Train a preset's backbone as a classifier, or resume its run."""
+    """Train a preset's backbone as a classifier, or resume its run.
+
+    Example: yolo-jax pretrain paper --data imagenet --workdir runs/backbone
+    """
     preset, parse = choose_preset(pretrain, arguments, PRETRAIN_PRESETS)
 
     def command(

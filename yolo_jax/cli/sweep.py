@@ -14,7 +14,10 @@ from yolo_jax.training.cells import check_setting
 
 
 def sweep(*arguments: str) -> None:
-    """Train and compare a grid of loss weights and seeds, or finish it."""
+    """Train and compare a grid of loss weights and seeds, or finish it.
+
+    Example: yolo-jax sweep dinov2 --data data --workdir runs/grid --coord 1 5 --noobj 0.1 0.5
+    """
     preset, parse = choose_config(sweep, arguments)
     defaults = replace(preset, holdout=SWEEP_HOLDOUT)
 

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from inspect import getdoc
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -16,7 +17,12 @@ Preset = TypeVar("Preset")
 
 
 def train(*arguments: str) -> None:
-    """Train a preset, fine-tune a model, or resume the run."""
+    """Train a preset, fine-tune a model, or resume the run.
+
+    Example: yolo-jax train best --data data --workdir runs/a --loss.coord 5
+
+    Example: yolo-jax train --finetune voc2007 --data data --workdir runs/b
+    """
     preset, parse = choose_config(train, arguments)
 
     def command(
@@ -39,7 +45,9 @@ def choose_config(
     command: Callable[..., None], arguments: Sequence[str]
 ) -> tuple[Config, Callable[..., Any]]:
     """As `choose_preset`, but with --finetune and no preset, the model gives the defaults."""
-    parser = argparse.ArgumentParser(f"yolo-jax {command.__name__}", add_help=False)
+    parser = argparse.ArgumentParser(
+        f"yolo-jax {command.__name__}", add_help=False, allow_abbrev=False
+    )
     for flag in ("--finetune", "--cfg"):
         parser.add_argument(flag)
     given, _ = parser.parse_known_args(arguments)
@@ -47,7 +55,7 @@ def choose_config(
         return choose_preset(command, arguments, PRESETS)
     from yolo_jax.training.finetuning import finetuning
 
-    description = f"{command.__doc__} Defaults shown are for fine-tuning {given.finetune}."
+    description = f"{getdoc(command)}\n\nDefaults shown are for fine-tuning {given.finetune}."
     parse = partial(tyro.cli, args=arguments, prog=parser.prog, description=description)
     return finetuning(given.finetune, given.cfg), parse
 
@@ -62,6 +70,6 @@ def choose_preset(
     presets = ", ".join(choices)
     if name not in choices:
         raise UserError(f"{command.__name__} needs a preset first, one of {presets}; got {name!r}")
-    description = f"{command.__doc__} Presets: {presets}. Defaults shown are {name}'s."
+    description = f"{getdoc(command)}\n\nPresets: {presets}. Defaults shown are {name}'s."
     program = f"yolo-jax {command.__name__} {name}"
     return choices[name], partial(tyro.cli, args=flags, prog=program, description=description)

@@ -57,6 +57,9 @@ class Split:
         record = self.parts[example.part][example.position]
         return decode_image(record["image"], f"{example.id} in {example.part}")
 
+    def file_name(self, example: Example) -> str:
+        return str(self.parts[example.part][example.position]["image/filename"].decode())
+
     def first(self, count: int | None) -> "Split":
         if count is not None and count < 1:
             raise UserError(f"limit must be at least 1, not {count}")

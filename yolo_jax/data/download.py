@@ -1,6 +1,5 @@
 """TFDS's own download of PASCAL VOC. Only this needs TensorFlow."""
 
-import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,17 +7,13 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core.download.download_manager import NonMatchingChecksumError
 
 from yolo_jax.data.store import INFO, find_stored
-from yolo_jax.errors import UserError
+from yolo_jax.errors import UserError, require_extra
 from yolo_jax.files import cache_folder, move_files
 
 
 def download_voc(root: Path, years: Sequence[int]) -> None:
     """Tars in `root`/downloads/manual are used in place of the network."""
-    if importlib.util.find_spec("tensorflow") is None:
-        raise UserError(
-            "TFDS's download needs TensorFlow: run `pip install '.[download]'` in the yolo_jax "
-            "checkout, or give prepare a VOCdevkit folder or the VOC tars"
-        )
+    require_extra("tensorflow", "download", "with no source given, TFDS's download of VOC")
     for stored in find_stored(root / "voc"):
         if not stored.is_array_record:
             raise UserError(

@@ -79,10 +79,13 @@ def to_results(found: Sequence[Detections], detector: Detector, split: Split) ->
     return take(results, results.labels >= 0)
 
 
+def image_sizes(split: Split) -> list[Size]:
+    return list(load_ahead(lambda example: split.image(example).shape[1::-1], split.examples))
+
+
 def ground_truth(split: Split, sizes: Sequence[Size] | None = None) -> Truth:
     """Without the images' `sizes`, it reads the images."""
-    examples = split.examples
-    sizes = sizes or list(load_ahead(lambda example: split.image(example).shape[1::-1], examples))
+    examples, sizes = split.examples, sizes or image_sizes(split)
     images = np.repeat(np.arange(len(examples)), [len(e.labels) for e in examples])
     fractions = np.concatenate([e.boxes for e in examples]).astype(np.float64)
     # Rounding undoes float32's error in the fractions, which could tip an IoU of exactly 0.5.

@@ -1,5 +1,6 @@
 """The limits that the paper admits (section 2.4): small objects, and objects that share a cell."""
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -11,13 +12,13 @@ from yolo_jax.evaluation.average_precision import Results, Truth, best_match
 # Each function gives a value for every object of a split, in the order of its `Truth`.
 
 
-def areas(split: Split) -> Float[np.ndarray, "T"]:
-    """As shares of the image."""
+def sides(split: Split) -> Float[np.ndarray, "T 2"]:
+    """Widths and heights, as shares of the image's."""
     boxes = np.concatenate([example.boxes for example in split.examples])
-    return np.asarray((boxes[:, 2:] - boxes[:, :2]).prod(-1))
+    return np.asarray(boxes[:, 2:] - boxes[:, :2])
 
 
-def without_a_cell(split: Split, size: int) -> Bool[np.ndarray, "T"]:
+def without_a_cell(split: Split, grid: Grid, min_size: float = 0) -> Bool[np.ndarray, "T"]:
     """Those that training cannot see, as an earlier object has their cell. None is difficult."""
     counts = np.array([len(example.labels) for example in split.examples])
     present = np.arange(counts.max()) < counts[:, None]
@@ -25,7 +26,9 @@ def without_a_cell(split: Split, size: int) -> Bool[np.ndarray, "T"]:
     boxes, numbers = np.zeros((*present.shape, 4), np.float32), np.full(present.shape, -1, np.int32)
     boxes[present] = np.concatenate([example.boxes for example in split.examples])
     numbers[present] = np.where(counted, np.arange(len(counted)), -1)
-    placed = encode_targets(boxes, numbers, Grid(size, boxes=1), min_size=0).labels
+    placed = jax.lax.map(
+        lambda image: encode_targets(*image, grid, min_size).labels, (boxes, numbers), batch_size=64
+    )
     return counted & ~np.isin(np.arange(len(counted)), placed)
 
 

@@ -1,12 +1,15 @@
 """An evaluation's figures, as a table and as files."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from yolo_jax.evaluation.average_precision import Curve
-from yolo_jax.files import write_json
+from yolo_jax.evaluation.coco import Coco, coco_figures
+from yolo_jax.files import write_json, write_text
 from yolo_jax.plots.curves import plot_precision_recall
 
 METRICS_FILE = "metrics.json"
@@ -24,8 +27,10 @@ class Report:
     """The shares of the paper's Figure 4."""
     context: dict[str, Any]
     """What was scored, on which images."""
+    coco: Coco | None = None
+    """The same detections in COCO's form, if its figures are wanted too."""
 
-    @property
+    @cached_property
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json."""
         scored = {name: curve for name, curve in self.curves.items() if curve is not None}
@@ -39,6 +44,7 @@ class Report:
             "ap_area": dict.fromkeys(self.curves) | area,
             "map_75": fmean(c.eleven_point_ap for c in self.strict_curves if c is not None),
             "errors": self.errors,
+            **({"coco": coco_figures(self.coco)} if self.coco else {}),
             **self.context,
         }
 
@@ -51,6 +57,8 @@ class Report:
             if curve is not None
         }
         plot_precision_recall(curves, headline(metrics), folder / "precision_recall.png")
+        for name, content in self.coco._asdict().items() if self.coco else ():
+            write_text(folder / f"coco_{name}.json", json.dumps(content))
         write_json(folder / METRICS_FILE, metrics)
 
 
@@ -60,6 +68,8 @@ def headline(metrics: dict[str, Any]) -> str:
         f"mAP {100 * metrics['map']:.1f} (11-point; area {100 * metrics['map_area']:.1f}) "
         f"on {metrics['images']} {metrics['split']} images"
     )
+    if "coco" in metrics:
+        line += f"\nCOCO's AP at IoU 0.5:0.95 {100 * metrics['coco']['ap']:.1f}"
     notes = list(metrics.get("training", {}).get("notes", []))
     if metrics.get("flip"):
         notes.append("each image was also seen mirrored, which is not the paper's single pass")

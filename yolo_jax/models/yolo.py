@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Key
 
 from yolo_jax import tables
-from yolo_jax.config import ClassifierConfig, ModelConfig, Precision
+from yolo_jax.config import ClassifierConfig, Grid, ModelConfig, Precision
 from yolo_jax.core.grid import Predictions
 from yolo_jax.models.dinov2 import DINOV2, Dinov2
 from yolo_jax.models.heads import ConvHead, TableHead
@@ -104,6 +104,11 @@ def feature_shape(model: Yolo) -> tuple[int, ...]:
     run = partial(model.init_with_output, method="features")
     features, _ = jax.eval_shape(lambda: run(jax.random.key(0), _blank_image(model)))
     return features.shape[1:]
+
+
+def output_grid(model: Yolo) -> Grid:
+    predictions, _ = jax.eval_shape(model.init_with_output, jax.random.key(0), _blank_image(model))
+    return cast(Predictions, predictions).grid
 
 
 def _blank_image(model: Network) -> Float[Array, "1 H W 3"]:

@@ -21,7 +21,11 @@ def class_colour(label: int) -> str:
 
 
 def draw_detections(
-    image: Image, detections: Detections, classes: Sequence[str], caption: str = ""
+    image: Image,
+    detections: Detections,
+    classes: Sequence[str],
+    caption: str = "",
+    scored: bool = True,
 ) -> Image:
     """A copy of `image` with a box, a name and a score for each detection."""
     picture = PIL.Image.fromarray(image)
@@ -29,7 +33,7 @@ def draw_detections(
     unit = max(1, round(max(picture.size) / 300))
     font = ImageFont.truetype(str(_FONT), 5 + 5 * unit)
     for box, score, label in reversed(list(zip(*detections, strict=True))):  # the best on top
-        colour, text = class_colour(label), f"{classes[label]} {score:.2f}"
+        colour, text = class_colour(label), classes[label] + f" {score:.2f}" * scored
         width, height = font.getlength(text) + 2 * unit, sum(font.getmetrics())
         x, y = max(0, min(box[0], picture.width - width)), max(0, box[1] - height)
         pen.rectangle(box.tolist(), outline=colour, width=unit)

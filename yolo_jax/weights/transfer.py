@@ -14,7 +14,7 @@ from yolo_jax.weights.shapes import check_shapes
 def check_fit(source: TrainedModel, network: Yolo, name: object) -> None:
     """Refuses a network that differs from the source's in more than its classes."""
     expected = variable_shapes(network.clone(classes=len(source.classes)))
-    check_shapes(*(flatten_dict(x, sep="/") for x in (source.variables, expected)), name)
+    check_shapes(flatten_dict(source.variables, sep="/"), flatten_dict(expected, sep="/"), name)
 
 
 def transfer(

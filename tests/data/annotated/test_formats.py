@@ -26,7 +26,7 @@ boxes = st.tuples(span(WIDTH), span(HEIGHT)).map(lambda s: (s[0][0], s[1][0], s[
 names = st.text("ab0é红$=/.<&#", min_size=1, max_size=4)
 
 
-@settings(max_examples=8, derandomize=True, deadline=None)
+@settings(max_examples=8)
 @given(objects=st.lists(st.tuples(names, boxes), min_size=1, max_size=6))
 def test_any_objects_come_back_from_every_format(tmp_path_factory, objects):
     folder, splits = tmp_path_factory.mktemp("any"), {"train": {"a": objects}}

@@ -1,0 +1,1 @@
+"""A whole detector, from pixels to detections, in files that run without this package."""
