@@ -7,7 +7,6 @@ repeats the run, with a signal at a random moment of each start, and compares th
 """
 
 import itertools
-import json
 import random
 import re
 import signal
@@ -82,8 +81,7 @@ def watch_memory(process: subprocess.Popen[bytes], run: RunFolder, steps: int) -
 
 
 def last_step(run: RunFolder) -> int:
-    lines = run.metrics.read_bytes().split(b"\n")[:-1] if run.metrics.exists() else []
-    return int(json.loads(lines[-1])["step"]) if lines else 0
+    return max((int(line["step"]) for line in run.read_log()), default=0)
 
 
 def outcome(run: RunFolder) -> tuple[Any, ...]:

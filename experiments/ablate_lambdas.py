@@ -12,10 +12,9 @@ from pathlib import Path
 import tyro
 
 from yolo_jax.cli.main import start
-from yolo_jax.config import AugmentConfig
+from yolo_jax.config import AugmentConfig, with_settings
 from yolo_jax.errors import UserError
 from yolo_jax.presets import PRESETS
-from yolo_jax.training.cells import with_settings
 
 # The paper's S=7, since the number of empty cells decides what lambda_noobj has to balance. The
 # head is plain, and so is the augmentation.

@@ -11,12 +11,11 @@ from typing import Any
 import tyro
 
 from yolo_jax.cli.main import start
-from yolo_jax.config import Precision
+from yolo_jax.config import Precision, with_settings
 from yolo_jax.errors import UserError
 from yolo_jax.evaluation.markdown import markdown_table, percent
 from yolo_jax.files import as_path, write_text
 from yolo_jax.presets import PRESETS
-from yolo_jax.training.cells import with_settings
 
 CONFIG = with_settings(
     PRESETS["best"],

@@ -11,11 +11,11 @@ from typing import Any
 import tyro
 
 from yolo_jax.cli.main import start
+from yolo_jax.config import with_settings
 from yolo_jax.errors import UserError
 from yolo_jax.evaluation.markdown import markdown_table, percent
 from yolo_jax.files import local_path
 from yolo_jax.presets import PRESETS
-from yolo_jax.training.cells import with_settings
 
 CONFIG = PRESETS["tiny"]
 IMAGES = {"train": 1000, "test": 200}

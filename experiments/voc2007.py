@@ -37,8 +37,7 @@ def main(
         metrics = train(config, data, run.path)
         if metrics is None:
             raise UserError(f"{data} has no annotated test split")
-        scores = (run.evaluation / file for file in ("metrics.json", "precision_recall.png"))
-        for file in (run.config, run.loss_plot, *scores):
+        for file in (run.config, run.loss_plot, run.scores, *run.evaluation.glob("*.png")):
             with replacing(workdir / "results" / name / file.name) as copy:
                 copy.write_bytes(file.read_bytes())
         columns = {"mAP": "map", "by area": "map_area", "AP75": "map_75"}

@@ -90,9 +90,9 @@ class LossWeights(NamedTuple):
 class LossConfig:
     """The loss and its targets."""
 
-    coord: float = 5.0
+    coord: float = LossWeights().coord
     """lambda_coord, the weight of the box centre and size terms."""
-    noobj: float = 0.5
+    noobj: float = LossWeights().noobj
     """lambda_noobj, the weight of the confidence of predictors without an object."""
     obj: float = 1.0
     """The weight of the responsible predictor's confidence."""
@@ -354,7 +354,7 @@ class Config(RunConfig):
     train_on_test: bool = False
     """Train on the test split too, as the paper does for VOC2012. It is then not scored."""
     score_trained: bool = False
-    """Score the test split even if the training splits list some of its images too."""
+    """Score images even if this run, or the model that it fine-tunes, was trained on them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -416,6 +416,16 @@ def recipe(config: RunConfig) -> dict[str, Any]:
 def settings(config: Config) -> dict[str, Any]:
     """Every value under its dotted name, such as `loss.coord`."""
     return flatten(asdict(config))
+
+
+def with_settings(config: Any, changes: Mapping[str, Any]) -> Any:
+    """Changes settings by their dotted names, all at once, so that only the result is checked."""
+    own = {name: value for name, value in changes.items() if "." not in name}
+    for field in fields(config):
+        prefix = f"{field.name}."
+        if inner := {n.removeprefix(prefix): v for n, v in changes.items() if n.startswith(prefix)}:
+            own[field.name] = with_settings(getattr(config, field.name), inner)
+    return replace(config, **own)
 
 
 def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -15,11 +15,10 @@ from yolo_jax.core.grid import Predictions, best_label_only, decode, join_output
 from yolo_jax.core.nms import nms
 from yolo_jax.data.images import Image, read_image, stretch, stretch_as_darknet
 from yolo_jax.errors import UserError
-from yolo_jax.files import PathLike, as_path, local_path
+from yolo_jax.files import PathLike, local_path
 from yolo_jax.models.yolo import Variables, Yolo, compute_dtype, prepared_kernels
-from yolo_jax.run_folder import model_path
-from yolo_jax.weights.darknet import read_darknet
-from yolo_jax.weights.model_file import TrainedModel, read_model
+from yolo_jax.weights.detectors import read_detector
+from yolo_jax.weights.model_file import TrainedModel
 
 Size = tuple[int, ...]  # an image's width and height
 # An image at the network's size, or its cached features, and the size that it had.
@@ -53,7 +52,6 @@ class Detector:
     ) -> None:
         self.classes, self.training = model.classes, model.training
         self.trained_on, self.best_label, self.flip = model.trained_on, best_label, flip
-        self.architecture = model.architecture
         self.image_size = model.architecture.image_size
         self._stretch = stretch_as_darknet if model.architecture.is_darknets else stretch
         dtype = compute_dtype(precision, jax.local_devices()[0])
@@ -138,15 +136,6 @@ def load(
     its best class only. With `flip`, predictions are averaged with those for the mirrored image.
     """
     return Detector(read_detector(path, cfg), precision, best_label, flip)
-
-
-def read_detector(path: PathLike, cfg: PathLike | None = None) -> TrainedModel:
-    file = model_path(path)
-    if cfg is not None and file.suffix == ".safetensors":
-        raise UserError(f"--cfg is for Darknet's .weights files; {file} describes itself")
-    if cfg is None and file.suffix == ".weights":
-        raise UserError(f"{file} needs the Darknet cfg that describes it: give --cfg")
-    return read_model(file) if cfg is None else read_darknet(file, as_path(cfg))
 
 
 def checked_thresholds(

@@ -20,6 +20,7 @@ from yolo_jax.files import (
 
 FORMAT_VERSION = 1
 CHECKSUMS = "checksums.json"  # a checkpoint is whole once it has this file
+METRICS_FILE = "metrics.json"  # and an evaluation once it has this one
 SHIPPED = Path(__file__).parent / "pretrained" / "voc2007.safetensors"
 
 
@@ -34,6 +35,7 @@ class RunFolder:
         self.loss_plot = self.path / "loss.png"
         self.model = self.path / "model.safetensors"
         self.evaluation = self.path / "evaluation"
+        self.scores = self.evaluation / METRICS_FILE
         self.features = self.path / "features"
 
     def has_weights(self) -> bool:

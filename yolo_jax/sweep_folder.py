@@ -9,6 +9,8 @@ from yolo_jax.files import PathLike, as_path, read_json, remove_folder, write_js
 from yolo_jax.run_folder import RunFolder, check_record, config_record, differences
 
 FORMAT_VERSION = 1
+# The axes of every sweep, with their short names.
+AXES = {"loss.coord": "coord", "loss.noobj": "noobj", "seed": "seed"}
 _OUTCOME = "outcome.json"  # a cell's last file
 
 
@@ -18,7 +20,7 @@ class CellFolder(RunFolder):
     def __init__(self, path: PathLike) -> None:
         super().__init__(path)
         self.outcome = self.path / _OUTCOME
-        self.variant = self.path.name.split(",")[3:]  # what follows coord, noobj and seed
+        self.variant = self.path.name.split(",")[len(AXES) :]
 
     def finish(self, outcome: Mapping[str, Any]) -> None:
         """The checkpoints go, since they are several times the size of the model."""
@@ -57,7 +59,7 @@ class SweepFolder:
         peer = next(peers, None)
         if peer and (changes := differences(read_json(peer.outcome)["conditions"], conditions)):
             raise UserError(
-                f"new cells could not be compared with {peer.path}, which had other backbone "
+                f"new cells could not be compared with {peer.path}, which had other first "
                 f"weights, precision or images to score; use a new folder:{listing(changes)}"
             )
 

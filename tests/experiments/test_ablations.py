@@ -6,13 +6,13 @@ import pytest
 
 from experiments import ablate_lambdas, ablate_lambdas_sgd, switches, voc2007
 from tests.samples import SHORT_RUN, SMALL_MODEL, short_run
+from yolo_jax.config import with_settings
 from yolo_jax.errors import UserError
 from yolo_jax.evaluation.ablation import PAPER, best, read_cells, summarise
 from yolo_jax.evaluation.markdown import percent
 from yolo_jax.files import read_json
 from yolo_jax.presets import PRESETS
 from yolo_jax.sweep_folder import SweepFolder
-from yolo_jax.training.cells import with_settings
 
 
 def test_the_ablation_confirms_its_best_setting_and_the_papers_on_test(data, tmp_path, monkeypatch):

@@ -54,6 +54,7 @@ def voc(tmp_path_factory):
     xml = voc_object("person", PERSON) + voc_object("bird", SPECK)
     write_devkit(folder / "VOC2007", {"train": "ab", "test": "cdef"}, dict.fromkeys("abcdef", xml))
     write_devkit(folder / "VOC2012", {"train": "g", "test": ["2008_000001", "2008_000004"]})
+    (folder / "VOC2012/Annotations/2008_000004.xml").unlink()
     prepare([folder], folder / "data")
     return folder / "data"
 

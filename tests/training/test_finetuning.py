@@ -11,11 +11,12 @@ from tests.samples import DARKNET, SHORT_RUN, SMALL_MODEL, short_run, weights, w
 from yolo_jax.cli.main import dispatch
 from yolo_jax.config import ModelConfig
 from yolo_jax.data.prepare import prepare
-from yolo_jax.detector import load, read_detector
+from yolo_jax.detector import load
 from yolo_jax.errors import UserError
 from yolo_jax.models.yolo import Yolo, initial_variables
 from yolo_jax.training.finetuning import finetuning
 from yolo_jax.training.train import train
+from yolo_jax.weights.detectors import read_detector
 from yolo_jax.weights.model_file import TrainedModel
 from yolo_jax.weights.transfer import transfer
 
@@ -64,9 +65,10 @@ def test_one_flag_brings_the_network_the_recipe_and_the_weights(finished_run, pe
 
 def test_a_darknet_model_gets_new_classes(pets, tmp_path):
     flags = f"--cfg {DARKNET}/net.cfg --data {pets} --workdir {tmp_path} --steps 2 --batch-size 4"
-    dispatch("train", "--finetune", str(DARKNET / "net.weights"), *flags.split())
-    assert load(tmp_path).classes == ("cat", "dog")
-    assert json.loads((tmp_path / "evaluation/metrics.json").read_text())["images"] == 2
+    dispatch("sweep", "--finetune", str(DARKNET / "net.weights"), *flags.split())
+    (cell,) = (tmp_path / "cells").iterdir()
+    assert load(cell).classes == ("cat", "dog")
+    assert json.loads((cell / "evaluation/metrics.json").read_text())["images"] == 2
 
 
 def test_another_network_is_refused_before_anything_is_written(finished_run, pets, tmp_path):
@@ -74,6 +76,14 @@ def test_another_network_is_refused_before_anything_is_written(finished_run, pet
     with pytest.raises(UserError, match="does not fit the network"):
         train(config, pets, tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_holdout_that_the_source_has_seen_is_refused_at_the_start(finished_run, data, tmp_path):
+    config = short_run(finetune=str(finished_run), holdout=0.2, eval_every=4)
+    with pytest.raises(UserError, match="6 of the 6 holdout images are among those trained on"):
+        train(config, data, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+    assert train(replace(config, score_trained=True), data, tmp_path / "run")["trained_on"] == 6
 
 
 def test_the_recipe_leaves_out_what_belonged_to_the_first_run(finished_run):

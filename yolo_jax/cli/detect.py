@@ -50,8 +50,8 @@ def detect(
     if frames is not None and frames < 1:
         raise UserError(f"frames must be at least 1, not {frames}")
     from yolo_jax.detector import load
-    from yolo_jax.plots.film import DRAWN_VIDEO, write_film
-    from yolo_jax.plots.gallery import find_inputs, write_gallery
+    from yolo_jax.showing.film import DRAWN_VIDEO, write_film
+    from yolo_jax.showing.gallery import find_inputs, write_gallery
 
     paths, out = find_inputs([local_path(path) for path in inputs]), local_path(out)
     detector = load(model, precision, cfg=cfg, best_label=best_label, flip=flip)

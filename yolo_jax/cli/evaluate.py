@@ -7,7 +7,7 @@ from pathlib import Path
 from yolo_jax.config import Precision
 from yolo_jax.errors import UserError, require_extra
 from yolo_jax.files import as_path, read_json, resolved
-from yolo_jax.run_folder import is_shipped
+from yolo_jax.run_folder import METRICS_FILE, is_shipped
 
 _log = logging.getLogger(__name__)
 
@@ -49,37 +49,43 @@ def evaluate(
         require_extra("faster_coco_eval", "coco", "--coco")
     from yolo_jax.cluster import joined
     from yolo_jax.data.dataset import Dataset
-    from yolo_jax.detector import Detector, read_detector
+    from yolo_jax.detector import Detector
     from yolo_jax.evaluation.evaluate import evaluate_detector, evaluate_results
     from yolo_jax.evaluation.report import table
     from yolo_jax.evaluation.result_files import is_results_folder
     from yolo_jax.hosts import on_lead
+    from yolo_jax.weights.detectors import read_detector
 
     model, out, dataset = as_path(model), as_path(out), Dataset(data)
     source = str(model if is_shipped(model) else resolved(model))
+    images = dataset.read(split)
+    scored = {"split": split, "data": list(images.parts)}
     if is_results_folder(model):
         if cfg or best_label or flip:
             raise UserError(
                 f"--cfg, --best-label and --flip are for a model, and {model} holds result files"
             )
-        _check_out(out, {"results": source, "split": split}, coco)
-        report = evaluate_results(model, dataset.read(split), out, limit, coco)
+        _check_out(out, {"results": source, **scored}, coco)
+        report = evaluate_results(model, images, out, limit, coco)
     else:
         with joined():
-            wanted = {"model": source, "split": split, "best_label": best_label, "flip": flip}
+            wanted = {"model": source, **scored, "best_label": best_label, "flip": flip}
             on_lead(partial(_check_out, out, wanted, coco))
-            images = dataset.read(split).first(limit)
             trained = on_lead(partial(read_detector, model, cfg))
             detector = Detector(trained, precision, best_label, flip)
             report = evaluate_detector(
-                detector, images, out, score_trained=score_trained, coco=coco, model=source
+                detector,
+                images.first(limit),
+                out,
+                score_trained=score_trained,
+                coco=coco,
+                model=source,
             )
     _log.info(table(report.metrics))
 
 
 def _check_out(out: Path, wanted: dict[str, object], coco: bool) -> None:
     """Only the same evaluation may be replaced."""
-    from yolo_jax.evaluation.report import METRICS_FILE
     from yolo_jax.evaluation.result_files import has_results
 
     if (out / METRICS_FILE).exists():

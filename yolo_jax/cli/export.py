@@ -41,10 +41,10 @@ def export(
         _check_portable(out, format, batch_size)
     elif options != (1, DISPLAY_SCORE_THRESHOLD, NMS_THRESHOLD, False):
         raise UserError(f"{format} holds only weights: no batch size, thresholds or --best-label")
-    from yolo_jax.detector import read_detector
     from yolo_jax.portable.program import Program
     from yolo_jax.portable.stablehlo import write_stablehlo
     from yolo_jax.weights.darknet import write_darknet
+    from yolo_jax.weights.detectors import read_detector
     from yolo_jax.weights.model_file import write_head
 
     trained, written = read_detector(model, cfg), [out]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from yolo_jax.cli.train import choose_config
+from yolo_jax.cli.choosing import choose_config
 from yolo_jax.config import Config
 from yolo_jax.files import as_path
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import tyro
 
-from yolo_jax.cli.train import choose_config
+from yolo_jax.cli.choosing import choose_config
 from yolo_jax.config import Config
 from yolo_jax.evaluation.markdown import markdown_table
 from yolo_jax.presets import PRESETS

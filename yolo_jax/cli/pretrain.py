@@ -5,7 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from yolo_jax.cli.train import choose_preset
+from yolo_jax.cli.choosing import choose_preset
 from yolo_jax.config import PretrainConfig
 from yolo_jax.presets import PRETRAIN_PRESETS
 

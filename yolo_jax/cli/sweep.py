@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_origin, get_type_hints
 
 import tyro
 
-from yolo_jax.cli.train import choose_config
+from yolo_jax.cli.choosing import choose_config
 from yolo_jax.config import SWEEP_HOLDOUT, Config
 from yolo_jax.errors import UserError
 from yolo_jax.training.cells import check_setting

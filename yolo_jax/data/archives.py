@@ -5,9 +5,12 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from yolo_jax.errors import UserError
+
+_UTF8 = 0x800
 
 
 def read_archive(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
@@ -19,6 +22,9 @@ def read_archive(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 name = member.filename.replace("\\", "/")  # PowerShell writes backslashes
+                if not member.flag_bits & _UTF8:
+                    with suppress(UnicodeError):  # a Mac writes UTF-8 without saying so
+                        name = name.encode("cp437").decode()
                 if not name.endswith("/"):
                     yield PurePosixPath(name.lstrip("/")), archive.read(member)
     except (zipfile.BadZipFile, EOFError, RuntimeError, zlib.error) as error:

@@ -6,11 +6,12 @@ import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from yolo_jax.config import Config
 from yolo_jax.data.images import Image, decode_image
 from yolo_jax.data.schema import UNLABELLED, VOC_YEARS
 from yolo_jax.data.store import Stored, find_stored
@@ -53,6 +54,10 @@ class Split:
     def ids(self) -> list[str]:
         return [example.id for example in self.examples]
 
+    def column(self, name: Literal["boxes", "labels", "difficult"]) -> np.ndarray:
+        """A row for each object of each image."""
+        return np.concatenate([getattr(example, name) for example in self.examples])
+
     def image(self, example: Example) -> Image:
         record = self.parts[example.part][example.position]
         return decode_image(record["image"], f"{example.id} in {example.part}")
@@ -88,6 +93,10 @@ class Split:
             replace(self, examples=[e for e in self.examples if e.id not in withheld]),
             replace(self, name="holdout", examples=[e for e in self.examples if e.id in withheld]),
         )
+
+    def check_objects(self) -> None:
+        if self.column("difficult").all():
+            raise UserError(f"the {len(self)} images of {self.name} hold no objects to score")
 
     def check_unseen(self, trained_on: Collection[str]) -> None:
         """Refuses to be scored if it has images with these marks."""
@@ -186,6 +195,11 @@ class Dataset:
         """Every split but the scored one: train and validation, as in the paper."""
         names = [name for name in ("validation", "test") if name in self.splits]
         return self.read("+".join(["train", *(n for n in names if with_test or n != self.scored)]))
+
+    def read_for(self, config: Config) -> tuple[Split, Split]:
+        """The images that a run trains on, and those that it withholds."""
+        images, withheld = self.read_training(config.train_on_test).withhold(config.holdout)
+        return images.first(config.limit), withheld
 
 
 def hashed_share(ids: Collection[str], share: float, salt: str = "") -> set[str]:

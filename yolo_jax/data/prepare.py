@@ -61,6 +61,10 @@ def _read_sources(paths: Sequence[Path], unpacked: Path, options: Options) -> li
         folder.mkdir(parents=True)
         for archive in archives:
             _unpack(archive, folder)
+        tops = list(set(folder.glob("[!.]*")) - {folder / "__MACOSX"})
+        folder = (
+            tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
+        )  # the one that was packed
         sources += _read_folder(folder, " and ".join(map(str, archives)), options)
     names = [source.name for source in sources]
     for name in names:

@@ -10,6 +10,13 @@ VERSION = "5.0.0"
 
 POSES = ("frontal", "rear", "left", "right", "unspecified")
 
+# What people call the splits, and TFDS's names for them.
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
 # Each year's TFDS name, and its folder in the devkit.
 VOC_YEARS = {"voc/2007": "VOC2007", "voc/2012": "VOC2012"}
 # The challenge keeps the annotations of this split to itself.

@@ -1,1 +1,1 @@
-"""Scoring detections by the rules of the PASCAL VOC devkit."""
+"""Figures on detections, on sweeps and on data, and their reports."""

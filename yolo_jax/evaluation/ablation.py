@@ -12,15 +12,14 @@ from scipy.stats import t as student_t
 from yolo_jax.config import BOOKKEEPING_FIELDS, LossWeights, flatten
 from yolo_jax.errors import UserError
 from yolo_jax.evaluation.error_analysis import KINDS
-from yolo_jax.evaluation.report import METRICS_FILE
 from yolo_jax.files import read_json
-from yolo_jax.sweep_folder import CellFolder, SweepFolder
+from yolo_jax.sweep_folder import AXES, CellFolder, SweepFolder
 
 PAPER = (LossWeights().coord, LossWeights().noobj)
 TERMS = ("xy", "wh", "obj", "noobj", "cls")
 CONFIDENCE = 0.95
 
-_NOT_VARIANTS = ("loss.coord", "loss.noobj", "seed", "format_version", *BOOKKEEPING_FIELDS)
+_NOT_VARIANTS = (*AXES, "format_version", *BOOKKEEPING_FIELDS)
 
 
 class Cell(NamedTuple):
@@ -99,7 +98,7 @@ def read_cells(sweep: SweepFolder) -> list[Cell]:
                 noobj=float(config["loss.noobj"]),
                 seed=config["seed"],
                 status=status,
-                metrics=read_json(folder.evaluation / METRICS_FILE) if status == "ok" else {},
+                metrics=read_json(folder.scores) if status == "ok" else {},
                 log=[line for line in folder.read_log() if "loss" in line],
                 folder=folder,
                 diverged_at=outcome.get("step"),
@@ -109,6 +108,7 @@ def read_cells(sweep: SweepFolder) -> list[Cell]:
 
 
 def _hashable(value: Any) -> Any:
+    value = list(value.values()) if isinstance(value, dict) else value  # a row of `layers`
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 

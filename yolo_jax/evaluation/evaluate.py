@@ -12,11 +12,12 @@ from yolo_jax.evaluation.average_precision import Results, precision_recall, tak
 from yolo_jax.evaluation.coco import to_coco
 from yolo_jax.evaluation.error_analysis import error_shares
 from yolo_jax.evaluation.gather import detect_in, ground_truth, image_sizes
-from yolo_jax.evaluation.report import METRICS_FILE, Report
+from yolo_jax.evaluation.report import Report
 from yolo_jax.evaluation.result_files import read_results, write_results
 from yolo_jax.files import resolved, staging
 from yolo_jax.hardware import environment
 from yolo_jax.hosts import check_agreement, on_lead
+from yolo_jax.run_folder import METRICS_FILE
 
 
 def evaluate_detector(

@@ -85,13 +85,10 @@ def image_sizes(split: Split) -> list[Size]:
 
 def ground_truth(split: Split, sizes: Sequence[Size] | None = None) -> Truth:
     """Without the images' `sizes`, it reads the images."""
+    split.check_objects()
     examples, sizes = split.examples, sizes or image_sizes(split)
     images = np.repeat(np.arange(len(examples)), [len(e.labels) for e in examples])
-    fractions = np.concatenate([e.boxes for e in examples]).astype(np.float64)
+    fractions = split.column("boxes").astype(np.float64)
     # Rounding undoes float32's error in the fractions, which could tip an IoU of exactly 0.5.
     boxes = (fractions * np.tile(sizes, 2)[images]).round(3)
-    labels = np.concatenate([e.labels for e in examples])
-    difficult = np.concatenate([e.difficult for e in examples])
-    if difficult.all():
-        raise UserError(f"the {len(split)} images of {split.name} hold no objects to score")
-    return Truth(images, labels, boxes, difficult)
+    return Truth(images, split.column("labels"), boxes, split.column("difficult"))

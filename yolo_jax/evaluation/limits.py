@@ -14,7 +14,7 @@ from yolo_jax.evaluation.average_precision import Results, Truth, best_match
 
 def sides(split: Split) -> Float[np.ndarray, "T 2"]:
     """Widths and heights, as shares of the image's."""
-    boxes = np.concatenate([example.boxes for example in split.examples])
+    boxes = split.column("boxes")
     return np.asarray(boxes[:, 2:] - boxes[:, :2])
 
 
@@ -22,9 +22,9 @@ def without_a_cell(split: Split, grid: Grid, min_size: float = 0) -> Bool[np.nda
     """Those that training cannot see, as an earlier object has their cell. None is difficult."""
     counts = np.array([len(example.labels) for example in split.examples])
     present = np.arange(counts.max()) < counts[:, None]
-    counted = ~np.concatenate([example.difficult for example in split.examples])
+    counted = ~split.column("difficult")
     boxes, numbers = np.zeros((*present.shape, 4), np.float32), np.full(present.shape, -1, np.int32)
-    boxes[present] = np.concatenate([example.boxes for example in split.examples])
+    boxes[present] = split.column("boxes")
     numbers[present] = np.where(counted, np.arange(len(counted)), -1)
     placed = jax.lax.map(
         lambda image: encode_targets(*image, grid, min_size).labels, (boxes, numbers), batch_size=64

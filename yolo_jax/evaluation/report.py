@@ -11,8 +11,8 @@ from yolo_jax.evaluation.average_precision import Curve
 from yolo_jax.evaluation.coco import Coco, coco_figures
 from yolo_jax.files import write_json, write_text
 from yolo_jax.plots.curves import plot_precision_recall
+from yolo_jax.run_folder import METRICS_FILE
 
-METRICS_FILE = "metrics.json"
 PROTOCOL = "VOC2007 11-point AP at IoU >= 0.5, inclusive pixels, difficult objects ignored"
 
 

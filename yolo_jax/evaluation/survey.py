@@ -33,19 +33,14 @@ def write_survey(config: Config, dataset: Dataset, out: Path) -> str:
         for path in (report, out / "sizes.png", out / "samples.png"):
             if path.exists():
                 raise UserError(f"{path} exists, and is not from `inspect`; use a new --out")
-    images = dataset.read_training(config.train_on_test).withhold(config.holdout)[0]
-    images = images.first(config.limit)
+    images, _ = dataset.read_for(config)
     grid = output_grid(Yolo(config.architecture, len(dataset.classes)))
-    pixels = sides(images)[~_column(images, "difficult")] * config.model.image_size
+    pixels = sides(images)[~images.column("difficult")] * config.model.image_size
     text = f"{_FIRST_LINE}\n\n{_splits(dataset)}\n\n{_classes(images, config, grid)}\n"
     write_text(report, text)
     plot_sizes(pixels, config.model.image_size, grid.size, out / "sizes.png")
     plot_samples(_samples(images, config), grid.size, out / "samples.png")
     return text
-
-
-def _column(split: Split, name: str) -> np.ndarray:
-    return np.concatenate([getattr(example, name) for example in split.examples])
 
 
 def _splits(dataset: Dataset) -> str:
@@ -57,15 +52,15 @@ def _splits(dataset: Dataset) -> str:
         {"": "most objects in an image"}
         | {s.name: str(max(len(e.labels) for e in s.examples)) for s in splits},
     ]
-    counts = {s.name: np.bincount(_column(s, "labels"), minlength=len(s.classes)) for s in splits}
+    counts = {s.name: np.bincount(s.column("labels"), minlength=len(s.classes)) for s in splits}
     for label, name in enumerate(dataset.classes):
         rows.append({"": name} | {split: str(count[label]) for split, count in counts.items()})
     return markdown_table(rows)
 
 
 def _classes(images: Split, config: Config, grid: Grid) -> str:
-    side, labels = config.model.image_size, _column(images, "labels")
-    sizes, counted = sides(images), ~_column(images, "difficult")
+    side, labels = config.model.image_size, images.column("labels")
+    sizes, counted = sides(images), ~images.column("difficult")
     tiny = ((sizes < config.loss.min_size) | (sizes == 0)).any(-1)
     lost = without_a_cell(images, grid, config.loss.min_size) & ~tiny
     groups = [*((name, labels == i) for i, name in enumerate(images.classes)), ("(all)", counted)]

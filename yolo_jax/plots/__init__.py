@@ -1,1 +1,1 @@
-"""Drawn boxes and curves."""
+"""Pictures: drawn boxes, curves, heat maps and bars."""

@@ -63,7 +63,7 @@ class Graph:
 
     def _apply(self, equation: JaxprEqn, operands: list[Value]) -> Value | list[Value]:
         primitive, params = equation.primitive, equation.params
-        if primitive.name in ("jit", "custom_jvp_call", "custom_vjp_call"):
+        if primitive.name in ("jit", "custom_jvp_call"):
             return self.call(params.get("jaxpr") or params["call_jaxpr"], *operands)
         if params.get("branches_platforms"):  # `platform_dependent`, whose default comes last
             return self.call(params["branches"][-1], *operands[1:])

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from yolo_jax.config import DISPLAY_SCORE_THRESHOLD, NMS_THRESHOLD
 from yolo_jax.detector import checked_thresholds, detect_squares, in_pixels
 from yolo_jax.models.yolo import Yolo
 from yolo_jax.weights.model_file import TrainedModel
@@ -16,10 +15,10 @@ OUTPUTS = ("boxes", "scores", "labels")
 
 class Program(NamedTuple):
     model: TrainedModel
-    batch_size: int = 1
-    score_threshold: float = DISPLAY_SCORE_THRESHOLD
-    iou_threshold: float = NMS_THRESHOLD
-    best_label: bool = False
+    batch_size: int
+    score_threshold: float
+    iou_threshold: float
+    best_label: bool
 
     def detect(
         self, squares: Float[Array, "N side side 3"], size: Float[Array, "2"]

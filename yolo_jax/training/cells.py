@@ -1,17 +1,14 @@
 """The cells of a sweep: from a grid of settings to named configs."""
 
-import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from yolo_jax.config import BOOKKEEPING_FIELDS, Config, LossWeights, settings
+from yolo_jax.config import BOOKKEEPING_FIELDS, Config, LossWeights, settings, with_settings
 from yolo_jax.errors import UserError
-
-# The axes of every sweep, with their short names.
-AXES = {"loss.coord": "coord", "loss.noobj": "noobj", "seed": "seed"}
+from yolo_jax.sweep_folder import AXES
 
 
 def grid_cells(config: Config, axes: Mapping[str, Sequence[Any]]) -> dict[str, Config]:
@@ -43,16 +40,6 @@ def check_setting(name: str) -> None:
         raise UserError(f"{name} cannot be swept, since cells must be scored on the same images")
     if name not in settings(Config()):
         raise UserError(f"there is no setting {name!r} to sweep; `train --help` lists them")
-
-
-def with_settings(config: Any, changes: Mapping[str, Any]) -> Any:
-    """Changes settings by their dotted names, all at once, so that only the result is checked."""
-    fields = {name: value for name, value in changes.items() if "." not in name}
-    for field in dataclasses.fields(config):
-        prefix = f"{field.name}."
-        if inner := {n.removeprefix(prefix): v for n, v in changes.items() if n.startswith(prefix)}:
-            fields[field.name] = with_settings(getattr(config, field.name), inner)
-    return replace(config, **fields)
 
 
 def without_axes(config: Config) -> Config:

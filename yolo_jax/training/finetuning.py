@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from yolo_jax.config import AugmentConfig, Config, LossConfig, OptimizerConfig
-from yolo_jax.detector import read_detector
 from yolo_jax.files import PathLike
 from yolo_jax.presets import PRESETS
+from yolo_jax.weights.detectors import read_detector
 
 STEPS = 2000
 

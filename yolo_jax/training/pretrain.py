@@ -19,7 +19,6 @@ from yolo_jax.data.augment import crop, inner_window
 from yolo_jax.data.labelled import LabelledImages, read_labelled
 from yolo_jax.data.pipeline import choose_workers, pretraining_batches
 from yolo_jax.data.prefetch import load_ahead
-from yolo_jax.evaluation.report import METRICS_FILE
 from yolo_jax.files import PathLike, read_json, write_json
 from yolo_jax.hardware import environment
 from yolo_jax.hosts import check_agreement, map_shares, on_lead
@@ -90,7 +89,7 @@ def _final_score(
     folder: RunFolder, step: int, score: Callable[[Variables], dict[str, Any]] | None
 ) -> dict[str, Any] | None:
     """It is made once."""
-    result = folder.evaluation / METRICS_FILE
+    result = folder.scores
     if not on_lead(result.exists):
         if score is None:
             return None

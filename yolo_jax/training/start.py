@@ -6,8 +6,8 @@ from functools import cached_property
 from jaxtyping import Array, Key
 
 from yolo_jax.config import Config
-from yolo_jax.detector import read_detector
 from yolo_jax.models.yolo import Variables, Yolo, initial_variables
+from yolo_jax.weights.detectors import read_detector
 from yolo_jax.weights.parts import part, weights_digest, with_backbone
 from yolo_jax.weights.pretrained import read_backbone
 from yolo_jax.weights.transfer import check_fit, transfer

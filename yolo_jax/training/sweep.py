@@ -16,8 +16,8 @@ from yolo_jax.evaluation.ablation_report import summary_table, write_report, wri
 from yolo_jax.evaluation.report import headline
 from yolo_jax.files import PathLike, require_space
 from yolo_jax.hosts import check_agreement, on_lead
-from yolo_jax.sweep_folder import CellFolder, SweepFolder
-from yolo_jax.training.cells import AXES, compiled_part, grid_cells, without_axes
+from yolo_jax.sweep_folder import AXES, CellFolder, SweepFolder
+from yolo_jax.training.cells import compiled_part, grid_cells, without_axes
 from yolo_jax.training.lock import holding
 from yolo_jax.training.loop import DivergedError
 from yolo_jax.training.trainer import Trainer

@@ -16,9 +16,9 @@ from yolo_jax.data.dataset import Dataset, Split
 from yolo_jax.data.features import FeatureStore
 from yolo_jax.data.pipeline import choose_workers, training_batches
 from yolo_jax.data.schema import VOC_YEARS
-from yolo_jax.detector import Detector, read_detector
+from yolo_jax.detector import Detector
 from yolo_jax.evaluation.evaluate import evaluate_detector
-from yolo_jax.evaluation.report import METRICS_FILE, headline
+from yolo_jax.evaluation.report import headline
 from yolo_jax.files import as_path, cache_folder, read_json
 from yolo_jax.hardware import environment
 from yolo_jax.hosts import check_agreement, on_all, on_lead
@@ -32,6 +32,7 @@ from yolo_jax.training.metrics_log import log_final_score
 from yolo_jax.training.objective import detection_objective
 from yolo_jax.training.start import Start
 from yolo_jax.training.step import TrainState
+from yolo_jax.weights.detectors import read_detector
 from yolo_jax.weights.model_file import TrainedModel, write_model
 from yolo_jax.weights.parts import with_backbone
 
@@ -48,8 +49,7 @@ class Trainer:
 
     def __init__(self, config: Config, dataset: Dataset, default_cache_dir: Path) -> None:
         self._compiled, self._dataset = compiled_part(config), dataset
-        images, self._holdout = dataset.read_training(config.train_on_test).withhold(config.holdout)
-        self._images = images.first(config.limit)
+        self._images, self._holdout = dataset.read_for(config)
         self._data = self._images.describe()
         self._config = config = self._compiled.on_images(len(self._images))
 
@@ -71,20 +71,23 @@ class Trainer:
     @cached_property
     def scored(self) -> Split | None:
         """The images of the final evaluation."""
-        if not self._config.eval_every:
+        config, dataset = self._config, self._dataset
+        if not config.eval_every:
             return None
-        if self._config.holdout:
-            return self._holdout
-        if self._config.train_on_test:
+        if config.holdout:
+            images = self._holdout
+        elif config.train_on_test:
             _log.warning("nothing will be scored: the test split is trained on")
             return None
-        if self._dataset.scored:
-            test = self._dataset.read(self._dataset.scored)
-            if not self._config.score_trained:
-                test.check_unseen(self._trained_on)
-            return test
-        _log.warning(f"nothing will be scored: {self._dataset.path} has no annotated test split")
-        return None
+        elif dataset.scored:
+            images = dataset.read(dataset.scored)
+        else:
+            _log.warning(f"nothing will be scored: {dataset.path} has no annotated test split")
+            return None
+        images.check_objects()
+        if not config.score_trained:
+            images.check_unseen(self._trained_on)
+        return images
 
     @cached_property
     def conditions(self) -> dict[str, str | None]:
@@ -93,7 +96,7 @@ class Trainer:
             "backbone": self._start.digest if self._start.backbone else None,
             "precision": np.dtype(self._model.dtype).name,
             "scored": self.scored.fingerprint if self.scored else None,
-        }
+        } | self._start.describe()
 
     @cached_property
     def model_bytes(self) -> int:
@@ -198,13 +201,15 @@ class Trainer:
 
     def _validate(self, config: Config, state: TrainState) -> dict[str, Any]:
         start, detector = time.perf_counter(), Detector(self._trained_model(config, state))
-        metrics = evaluate_detector(detector, self._holdout, store=self._features()).metrics
+        metrics = evaluate_detector(
+            detector, self._holdout, store=self._features(), score_trained=config.score_trained
+        ).metrics
         _log.info(f"step {state.step}: {headline(metrics)}")
         return _log_line(metrics, start)
 
     def _score(self, folder: RunFolder, model: TrainedModel | None) -> dict[str, Any] | None:
         """The final evaluation, which is made once."""
-        start, result = time.perf_counter(), folder.evaluation / METRICS_FILE
+        start, result = time.perf_counter(), folder.scores
         if not on_lead(result.exists):
             if self.scored is None:
                 return None

@@ -17,9 +17,9 @@ def with_backbone(variables: Variables, backbone: Variables) -> Variables:
     return unflatten_dict(flatten_dict(variables) | flatten_dict(backbone))
 
 
-def weights_digest(backbone: Variables) -> str:
+def weights_digest(variables: Variables) -> str:
     """Tells weights apart where their source has kept its name."""
     digest = hashlib.sha256()
-    for leaf in jax.tree.leaves(backbone):
+    for leaf in jax.tree.leaves(variables):
         digest.update(leaf.tobytes())
     return digest.hexdigest()[:16]

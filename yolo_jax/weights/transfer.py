@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from yolo_jax.errors import UserError
 from yolo_jax.models.heads import output_layer
 from yolo_jax.models.yolo import Variables, Yolo, feature_shape, variable_shapes
 from yolo_jax.weights.model_file import TrainedModel
@@ -12,7 +13,9 @@ from yolo_jax.weights.shapes import check_shapes
 
 
 def check_fit(source: TrainedModel, network: Yolo, name: object) -> None:
-    """Refuses a network that differs from the source's in more than its classes."""
+    """Refuses a network whose weights have other shapes, those for its classes aside."""
+    if network.config.is_darknets and network.config.layers[-1].kind != "dense":
+        raise UserError(f"{name} cannot be fine-tuned, as its last layer is not [connected]")
     expected = variable_shapes(network.clone(classes=len(source.classes)))
     check_shapes(flatten_dict(source.variables, sep="/"), flatten_dict(expected, sep="/"), name)
 

@@ -118,3 +118,15 @@ def test_a_crowd_is_difficult(tmp_path):
 def test_broken_json_is_named(tmp_path, change, cause):
     with pytest.raises(UserError, match=rf"test/c\.json: .*{cause}"):
         prepared(edit_coco(tmp_path / "set", change))
+
+
+def test_a_box_that_cvat_turned_becomes_the_one_around_it(tmp_path):
+    root = edit_coco(
+        tmp_path / "set",
+        lambda c: c["annotations"][0].update(bbox=[20, 20, 30, 10], attributes={"rotation": 90}),
+    )
+    assert prepared(root)["test"]["c"] == [("no", (30, 10, 40, 40))]
+    path = write(tmp_path / "xml", "voc") / "test/c.xml"
+    turned = "<name>rotation</name><value>45</value>"
+    path.write_text(path.read_text("utf-8").replace("<name>colour</name>", turned), "utf-8")
+    assert prepared(tmp_path / "xml")["test"]["c"] == [("no", (15.86, 5.86, 44.14, 34.14))]

@@ -2,6 +2,7 @@
 
 import shutil
 import unicodedata
+import zipfile
 
 import pytest
 
@@ -116,4 +117,46 @@ def test_what_is_ambiguous_is_named(tmp_path):
     assert str(error.value).count("is missing") == 30
     write_image(root / "b.jpg")
     with pytest.raises(UserError, match=r"in a split's folder, and .*set/b\.jpg is not"):
+        prepared(root)
+
+
+def test_annotations_beside_a_devkit_are_not_passed_over(tmp_path):
+    export(tmp_path / "set/first", *LAYOUTS["devkit"])
+    export(tmp_path / "set/second", *LAYOUTS["roboflow-voc"])
+    with pytest.raises(UserError, match=r"second/.*xml lies outside the data set .*first"):
+        prepared(tmp_path / "set")
+
+
+def test_a_lone_training_list_and_label_studios_notes_leave_a_seeded_split(tmp_path):
+    images = {"train": {f"{number}.png": DOG for number in range(10)}}  # 0.png.jpg
+    lists = "{split}.txt", "data/obj/{name}.jpg"
+    root = export(tmp_path / "set", "obj/{name}.jpg", "obj/{name}.txt", lists, splits=images)
+    (root / "notes.json").write_text('{"categories": [{"id": 0, "name": "no"}]}')
+    found = prepared(root)
+    assert len(found["test"]) == 2 and found["train"] | found["test"] == images["train"]
+
+
+def test_a_macs_zip_of_a_folder_named_like_a_split(tmp_path):
+    images = {"all": {f"猫{number}": DOG for number in range(5)}}
+    root = export(tmp_path / "blood test", "{name}.jpg", "c.json", splits=images)
+    with zipfile.ZipFile(packed := tmp_path / "set.zip", "w") as archive:
+        for file in root.iterdir():
+            archive.write(file, f"blood test/{file.name}".replace("猫", "@@@"))
+    packed.write_bytes(packed.read_bytes().replace(b"@@@", "猫".encode()))
+    assert prepared(packed) == prepared(root)
+
+
+def test_data_yaml_names_the_splits_of_numbered_frames(tmp_path):
+    days = {"1": {"1": DOG, "2": []}, "2": {"1": [], "2": DOG}}
+    patterns = "images/day{split}/{name}.jpg", "labels/day{split}/{name}.txt"
+    root = export(tmp_path / "set", *patterns, splits=days)
+    (root / "data.yaml").write_text("train: [images/day1]\nval: images/day2/\nnames: [no]")
+    train, valid = {"day1/1": DOG, "day1/2": []}, {"day2/1": [], "day2/2": DOG}
+    assert prepared(root) == {"train": train, "valid": valid}
+
+
+def test_a_label_does_not_go_to_a_namesake_in_another_split(tmp_path):
+    root = export(tmp_path / "set", *LAYOUTS["ultralytics"])
+    (root / "labels/train/a 1.txt").rename(root / "labels/valid/a 1.txt")
+    with pytest.raises(UserError, match=r"valid/a 1\.txt: its image a 1 is missing"):
         prepared(root)

@@ -39,13 +39,19 @@ class Entry(NamedTuple):
     read: Callable[[], Annotation]
 
 
-def checked_object(name: str, corners: Sequence[float | str]) -> Object:
+def checked_object(name: str, corners: Sequence[float | str], rotation: float | str = 0) -> Object:
+    """A box that CVAT has turned by some degrees becomes the upright one around it."""
     name = unicodedata.normalize("NFC", " ".join(name.split()))
     if not name or NOT_TEXT.search(name):
         raise ValueError(f"an object has the name {name!r}")
     left, top, right, bottom = box = tuple(map(float, corners))
     if not all(map(math.isfinite, box)) or left > right or top > bottom:
         raise ValueError(f"a {name} has the impossible box {box}")
+    if angle := math.radians(float(rotation)):
+        along, across = abs(math.cos(angle)) - 1, abs(math.sin(angle))
+        width, height = right - left, bottom - top
+        x, y = (along * width + across * height) / 2, (across * width + along * height) / 2
+        return checked_object(name, (left - x, top - y, right + x, bottom + y))
     return Object(name, box)
 
 

@@ -17,7 +17,7 @@ from yolo_jax.data.annotated.folder import Folder, starts_with
 from yolo_jax.files import read_json
 
 MAX_FILE_BYTES = 10**9
-_KEY = rb'"(images|annotations|categories)"\s*:\s*\['
+_KEY = rb'"(images|annotations)"\s*:\s*\['
 
 
 def find(folder: Folder) -> list[Path]:
@@ -57,9 +57,11 @@ def _look_up(rows: Mapping[str, Any], item: Mapping[str, Any], key: str) -> Any:
 def _object(item: Mapping[str, Any], names: Mapping[str, str]) -> Object:
     """A crowd is neither learned nor scored, which is what VOC calls difficult."""
     name = _look_up(names, item, "category_id")
+    attributes = item.get("attributes")
+    rotation = attributes.get("rotation", 0) if isinstance(attributes, dict) else 0
     try:
         x, y, width, height = map(float, item["bbox"])
-        found = checked_object(name, (x, y, x + width, y + height))
+        found = checked_object(name, (x, y, x + width, y + height), rotation)
     except (TypeError, ValueError) as error:
         raise ValueError(f"annotation {item.get('id')}, bbox {item['bbox']}: {error}") from error
     return found._replace(difficult=item.get("iscrowd") in (1, "1"))

@@ -10,15 +10,16 @@ from pathlib import Path, PureWindowsPath
 from yolo_jax.data.annotated.annotation import Annotation, Entry
 from yolo_jax.data.annotated.findings import Findings
 from yolo_jax.data.images import IMAGE_SUFFIXES
+from yolo_jax.data.schema import SPLIT_NAMES
 from yolo_jax.errors import UserError
 
 _IMAGE_FOLDERS = {"jpegimages", "images", "image", "imgs", "img"}
 
 
 class Folder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, without: Iterable[Path] = ()) -> None:
         self.root, self.findings = root, Findings()
-        self.files = list(_walk(root, frozenset()))
+        self.files = list(_walk(root, frozenset(path.resolve() for path in without)))
         self.images = self.with_suffix(*IMAGE_SUFFIXES)
         self.entries: dict[Path, Entry] = {}
         """By image."""
@@ -36,15 +37,20 @@ class Folder:
         return list(map(words, path.parts[len(self.root.parts) : -1]))
 
     def has_image(self, name: str) -> bool:
-        return _key(name) in self._named
+        return bool(self._namesakes(name))
+
+    def _namesakes(self, name: str) -> list[Path]:
+        """`a.png` may also be the id of a.png.jpg."""
+        return self._named.get(_key(name)) or self._named.get(_key(f"{name}.jpg"), [])
 
     def image(self, name: str, source: Path) -> Path | None:
         """The one that `source` means by an id or a path. Of namesakes, the nearest to it."""
-        found = self._named.get(_key(name), [])
+        found = self._namesakes(name)
         if len(found) < 2:
             return found[0] if found else None
         written = PureWindowsPath(name)  # which takes both slashes
-        hints = {word for part in (*written.parts[:-1], source.stem) for word in words(part)}
+        parts = written.parts[:-1] if name == source.stem else (*written.parts[:-1], source.stem)
+        hints = {word for part in parts for word in words(part)}
         hints.update(*self.words(source))
 
         def nearness(image: Path) -> tuple[int, ...]:
@@ -60,10 +66,17 @@ class Folder:
 
     def add(self, name: str, entry: Entry) -> None:
         with self.findings.collecting():
-            if (image := self.image(name, entry.file)) is None:
+            image = self.image(name, entry.file)
+            if image is None or (name == entry.file.stem and self._apart(image, entry.file)):
                 self.orphans.append(f"{entry.file}: its image {name} is missing")
             elif (first := self.entries.setdefault(image, entry)) is not entry:
                 raise UserError(f"{image} is annotated twice, in {first.file} and {entry.file}")
+
+    def _apart(self, *files: Path) -> bool:
+        """Whether two files lie in the folders of different splits."""
+        named = (set().union(*self.words(file)) & set(SPLIT_NAMES) for file in files)
+        first, second = ({SPLIT_NAMES[word] for word in found} for found in named)
+        return bool(first and second and first.isdisjoint(second))
 
     def add_each(self, files: Iterable[Path], read: Callable[[Path], Annotation]) -> None:
         """For files that are named after their images."""

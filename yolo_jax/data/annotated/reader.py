@@ -20,11 +20,11 @@ _VOC_NAMES = {folder: name for name, folder in VOC_YEARS.items()}
 
 
 class Options(NamedTuple):
-    format: AnnotationFormat | None = None
+    format: AnnotationFormat | None
     """Needed only where a folder has annotations in several."""
-    seed: int = 0
+    seed: int
     """Chooses the test images, if the folder has no splits."""
-    resized: bool = False
+    resized: bool
     """Whether the images were resized after they were labelled in pixels."""
 
 
@@ -35,6 +35,12 @@ def read_annotated(root: Path, options: Options) -> list[Source]:
     for lists in (path for depth in range(4) for path in root.glob("*/" * depth + LISTS)):
         if "__MACOSX" not in lists.relative_to(root).parts:
             devkits.setdefault(lists.resolve(), lists.parents[1])
+    if devkits and root not in devkits.values():
+        rest = Folder(root, without=devkits.values())
+        for file in (file for form in _FORMATS.values() if rest.images for file in form.find(rest)):
+            raise UserError(
+                f"{file} lies outside the data set {min(devkits.values())}; prepare each by itself"
+            )
     folders = map(Folder, sorted(devkits.values()) or [root])
     return [_read(folder, options) for folder in folders if _add_entries(folder, options.format)]
 
@@ -64,7 +70,7 @@ def _read(folder: Folder, options: Options) -> Source:
     others = set().union(*splits.values()) - last
     placed = dict(check_images(others, annotation, findings, options.resized))
     # By now it is clear whether this is the real VOC2012, whose test annotations are not public.
-    real = bool(name) and _is_voc(placed)
+    real = bool(name) and _is_voc(placed) and not (last and last <= set(folder.entries))
     read_last = (lambda _: Annotation()) if real else annotation
     placed |= check_images(last, read_last, findings, options.resized)
     if name and real and placed:

@@ -4,20 +4,17 @@ from collections import defaultdict
 from pathlib import Path
 
 from yolo_jax.data.annotated.annotation import reading
+from yolo_jax.data.annotated.findings import Findings
 from yolo_jax.data.annotated.folder import Folder, words
+from yolo_jax.data.annotated.yolo_text import split_folders
 from yolo_jax.data.dataset import hashed_share
+from yolo_jax.data.schema import SPLIT_NAMES
 from yolo_jax.errors import UserError
 from yolo_jax.files import read_lines
 
 LISTS = "ImageSets/Main"
 TEST_SHARE = 0.2
-
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "trainval": "trainval",
-}
+_SPLITS = SPLIT_NAMES | {"trainval": "trainval"}
 
 Splits = dict[str, set[Path]]
 
@@ -33,7 +30,10 @@ def choose_splits(folder: Folder, seed: int) -> Splits:
         findings.problems.update(folder.orphans)
         skipped = (image for image in folder.images if image not in folder.entries)
         findings.note("images without an annotation, skipped", *skipped)
-        splits = _by_folder(folder) or _seeded(folder, seed)
+        splits = _declared(folder) or _by_folder(folder) or {"train": set(folder.entries)}
+    if set(splits) == {"train"} and not (folder.root / LISTS).is_dir():  # CVAT calls all "train"
+        splits = _seeded(splits["train"], seed, findings)
+    splits = defaultdict(set, splits)
     validation, test, both = splits["validation"], splits["test"], splits["trainval"]
     train = splits["train"] or both - validation
     findings.note("images that are only in trainval, skipped", *both - train - validation)
@@ -48,7 +48,7 @@ def _listed(folder: Folder) -> Splits:
     place = folder.root / LISTS if (folder.root / LISTS).is_dir() else None
     for file in folder.with_suffix(".txt"):
         split = _SPLITS.get(file.stem.lower())
-        if not split or place not in (None, file.parent) or folder.has_image(file.stem):
+        if not split or (file.parent != place if place else folder.has_image(file.stem)):
             continue
         with folder.findings.collecting(), reading(file):
             for name in read_lines(file):
@@ -76,8 +76,20 @@ def _by_folder(folder: Folder) -> Splits:
     return splits
 
 
-def _seeded(folder: Folder, seed: int) -> Splits:
-    ids = hashed_share({image.stem for image in folder.entries}, TEST_SHARE, f"{seed} ")
-    test = {image for image in folder.entries if image.stem in ids}
-    folder.findings.note(f"no split was given, so seed {seed} chose the test images", *test)
-    return defaultdict(set, train=set(folder.entries) - test, test=test)
+def _declared(folder: Folder) -> Splits:
+    """By the folders that a data.yaml names. One that it names twice is for the first split."""
+    splits: Splits = {}
+    left = set(folder.entries)
+    for name, places in split_folders(folder).items():
+        if images := {image for image in left if not places.isdisjoint(image.parents)}:
+            splits[_SPLITS[name]], left = images, left - images
+    if splits:
+        folder.findings.note("annotated images that are in no split, skipped", *left)
+    return splits
+
+
+def _seeded(images: set[Path], seed: int, findings: Findings) -> Splits:
+    ids = hashed_share({image.stem for image in images}, TEST_SHARE, f"{seed} ")
+    test = {image for image in images if image.stem in ids}
+    findings.note(f"no split was given, so seed {seed} chose the test images", *test)
+    return {"train": images - test, "test": test}

@@ -41,7 +41,8 @@ def _object(node: ElementTree.Element) -> Object:
     truncated, difficult = (
         _text(node, tag).lower() in ("1", "true") for tag in ("truncated", "difficult")
     )
-    return checked_object(name, corners)._replace(
+    rotation = _text(node, "attributes/attribute[name='rotation']/value") or 0
+    return checked_object(name, corners, rotation)._replace(
         pose=pose if pose in POSES else "unspecified", truncated=truncated, difficult=difficult
     )
 

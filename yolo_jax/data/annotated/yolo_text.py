@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -14,7 +15,8 @@ from yolo_jax.files import read_lines, read_text
 
 _LABEL = rb"\A(\xef\xbb\xbf)?\s*[\d.]+([ \t]+[-+\d.eE]+){4}"
 _NAME_LISTS = ("classes.txt", "labels.txt", "_darknet.labels")
-_MOST = 2.0  # a fraction may reach past the edge, but pixels are larger than this
+_YAML = (".yaml", ".yml")
+_BEYOND = 2  # a fraction may pass the edge, but this is a pixel, or the mark of a visible key point
 
 
 def find(folder: Folder) -> list[Path]:
@@ -54,18 +56,38 @@ def _names_in(file: Path) -> dict[int, str]:
     if file.name.lower() in _NAME_LISTS or file.suffix == ".names":
         with reading(file):
             return dict(enumerate(line.strip() for line in read_text(file).rstrip().splitlines()))
-    if file.suffix not in (".yaml", ".yml") or not starts_with(file, rb"names\W?\s*:", 10**5):
+    settings = _settings(file)
+    with reading(file):
+        if "kpt_shape" in settings:
+            raise ValueError("its labels have key points, which cannot be read")
+        names = settings.get("names", [])
+        pairs = names.items() if isinstance(names, dict) else enumerate(names)
+        return {} if isinstance(names, str) else {int(key): str(name) for key, name in pairs}
+
+
+def split_folders(folder: Folder) -> dict[str, set[Path]]:
+    """Those that a data.yaml gives for `train`, `val` and `test`, if all of them lie below it."""
+    for file in folder.with_suffix(*_YAML):
+        settings, places = _settings(file), {}
+        for split in (name for name in ("train", "val", "test") if settings.get(name)):
+            paths = settings[split] if isinstance(settings[split], list) else [settings[split]]
+            places[split] = {file.parent / str(path) for path in paths}
+        named = set().union(*places.values())
+        if named and named <= {above for image in folder.images for above in image.parents}:
+            return places
+    return {}
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    """Empty for anything but a data.yaml."""
+    if file.suffix not in _YAML or not starts_with(file, rb"names\W?\s*:", 10**5):
         return {}
     with reading(file):
         try:
             content = yaml.load(read_text(file), yaml.BaseLoader)  # `no` and `007` stay text
         except yaml.YAMLError as error:
             raise ValueError(" ".join(str(error).split())) from error
-        if "kpt_shape" in content:
-            raise ValueError("its labels have key points, which cannot be read")
-        names = content["names"] if "names" in content else []  # noqa: SIM401
-        pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return {} if isinstance(names, str) else {int(key): str(name) for key, name in pairs}
+    return content if isinstance(content, dict) else {}
 
 
 def _read(path: Path, names: Mapping[int, str]) -> Annotation:
@@ -78,7 +100,7 @@ def _object(line: str, names: Mapping[int, str]) -> Object:
     number, *values = map(float, line.split())
     if not number.is_integer() or number < 0 or (names and number not in names):
         raise ValueError(f"there is no class {number:g}, in {line[:60]!r}")
-    if len(values) < 4 or len(values) % 2 or max(map(abs, values)) > _MOST:
+    if len(values) < 4 or len(values) % 2 or max(map(abs, values)) >= _BEYOND:
         raise ValueError(f"{line[:60]!r} is not a class, then x, y, width and height from 0 to 1")
     points = np.reshape(values, (-1, 2))
     if len(points) == 2:

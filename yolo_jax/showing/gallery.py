@@ -14,7 +14,7 @@ from yolo_jax.detector import Detector, Fitted
 from yolo_jax.errors import UserError, listing
 from yolo_jax.files import find_files, write_json_list
 from yolo_jax.plots.boxes import draw_detections
-from yolo_jax.plots.film import DRAWN_VIDEO, write_film
+from yolo_jax.showing.film import DRAWN_VIDEO, write_film
 
 _log = logging.getLogger(__name__)
 
