@@ -16,7 +16,7 @@ from yolo_jax.core.nms import nms
 from yolo_jax.data.images import Image, read_image, stretch, stretch_as_darknet
 from yolo_jax.errors import UserError
 from yolo_jax.files import PathLike, local_path
-from yolo_jax.models.yolo import Variables, Yolo, compute_dtype, prepared_kernels
+from yolo_jax.models.yolo import Variables, Yolo, compute_dtype, infer, prepared_kernels
 from yolo_jax.weights.detectors import read_detector
 from yolo_jax.weights.model_file import TrainedModel
 
@@ -154,7 +154,7 @@ def _predict(network: Yolo, flip: bool, variables: Variables, inputs: Array) -> 
         return with_mirrored(*both)
     if inputs.dtype == np.float16:
         return cast(Predictions, network.apply(variables, inputs, method="from_features"))
-    return cast(Predictions, network.apply(variables, inputs / 255))
+    return cast(Predictions, infer(network, variables, inputs / 255))
 
 
 @partial(jax.jit, static_argnames="best_label")

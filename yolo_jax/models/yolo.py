@@ -94,6 +94,18 @@ def prepared_kernels(model: Yolo, variables: Variables) -> Variables:
     return dict(model.apply(variables, _blank_image(model), mutable=PREPARED)[1])
 
 
+def infer(model: Yolo, variables: Variables, images: Array, method: str | None = None) -> Any:
+    """`model.apply`. One image's attention maps stay in a CPU's cache, and a batch's do not."""
+    run = partial(model.apply, variables, method=method)
+    if model.config.backbone not in DINOV2 or len(images) == 1:
+        return run(images)
+
+    def one_by_one(images: Array) -> Any:
+        return jax.tree.map(lambda x: x[:, 0], jax.lax.map(run, images[:, None]))
+
+    return jax.lax.platform_dependent(images, cpu=one_by_one, default=run)
+
+
 def variable_shapes(model: Network, head_only: bool = False) -> Variables:
     return jax.eval_shape(lambda: initial_variables(model, jax.random.key(0), head_only))
 

@@ -22,8 +22,7 @@ from yolo_jax.data.images import stretch
 from yolo_jax.data.prefetch import load_ahead
 from yolo_jax.files import require_space, size_text
 from yolo_jax.hosts import host_share, on_all
-from yolo_jax.models.dinov2 import DINOV2
-from yolo_jax.models.yolo import Variables, Yolo, feature_shape
+from yolo_jax.models.yolo import Variables, Yolo, feature_shape, infer
 
 _log = logging.getLogger(__name__)
 
@@ -117,11 +116,5 @@ def _features(
         jittered = jitter_colour(jax.random.key(seed), image, augment)
         return jnp.where(plain, image, jittered)
 
-    def run(images: Array) -> Array:
-        return jnp.asarray(model.apply(backbone, images, method="features"), jnp.float16)
-
     images = jax.vmap(colour)(views["image"] / 255, views["seed"], views["plain"])
-    if jax.default_backend() == "cpu" and model.config.backbone in DINOV2:
-        # One image's attention maps stay in the processor's cache, and a batch's do not.
-        return jax.lax.map(lambda image: run(image[None])[0], images)
-    return run(images)
+    return jnp.asarray(infer(model, backbone, images, "features"), jnp.float16)
