@@ -6,10 +6,14 @@ import pytest
 from hypothesis import settings
 from jaxtyping import install_import_hook
 
-os.environ["JAX_PLATFORMS"] = "cpu"  # for commands
-# The tests compile much and compute little. The demo's runs with LLVM's optimiser, as users do.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
-jax.config.update("jax_platforms", "cpu")
+if platform := os.getenv("TEST_PLATFORM"):
+    os.environ["JAX_PLATFORMS"] = f"{platform},cpu"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # workers and commands share the GPU
+else:
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    # The tests compile much and compute little. The demo's runs with LLVM's optimiser, as users do.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
 jax.config.update("jax_num_cpu_devices", int(os.getenv("JAX_NUM_CPU_DEVICES", "4")))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # The shapes in the core's signatures are checked on every call.

@@ -25,6 +25,7 @@ def started(lines, devices, faults=None):
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     shared = {
         "PYTHONPATH": str(Path(__file__).parents[1]),
+        "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": str(devices),
         "JAX_NUM_PROCESSES": str(len(lines)),
         "JAX_COORDINATOR_ADDRESS": address,

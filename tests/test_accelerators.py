@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from yolo_jax.detector import _detect
+from yolo_jax.detector import detect_squares
 from yolo_jax.models.yolo import Yolo, variable_shapes
 from yolo_jax.presets import PRESETS
 from yolo_jax.training.engine import Engine
@@ -68,6 +68,7 @@ def test_the_counted_flops_are_those_of_figure_3(step):
 def test_the_detector_has_native_bfloat16_convolutions_and_one_loop(platform):
     images, threshold = np.zeros((8, 448, 448, 3), np.uint8), np.float32(0.5)
     arguments = variable_shapes(MODEL), threshold, threshold, images
-    types, products, text = operations(partial(_detect, MODEL, False, True), platform, *arguments)
+    detect = partial(detect_squares, MODEL, False, False)
+    types, products, text = operations(detect, platform, *arguments)
     assert (types, products) == (["bf16"] * 24, 2)
     assert (text.count("stablehlo.while"), text.count("stablehlo.sort")) == (1, 0)

@@ -27,11 +27,17 @@ def batch(data):
     return next(training_batches(Dataset(data).read_training(), SHORT_RUN, 0, 0))
 
 
+def some_devices(count):
+    if jax.device_count() < count:
+        pytest.skip(f"needs {count} devices")
+    return jax.devices()[:count]
+
+
 def build(devices, accumulate=1, config=SMALL_MODEL):
     model = Yolo(config, 3)
     optimizer = make_optimizer(SGD, lambda count: 0.01, partial(is_frozen, config))
     objective = detection_objective(model, SHORT_RUN.loss, SHORT_RUN.augment)
-    step = ParallelStep(objective, optimizer, 8, accumulate, jax.devices()[:devices])
+    step = ParallelStep(objective, optimizer, 8, accumulate, some_devices(devices))
     state = initial_state(initial_variables(model, jax.random.key(0)), optimizer)
     return step, step.replicate(state)
 
@@ -62,7 +68,7 @@ def test_accumulated_parts_give_the_whole_batchs_gradient_and_keys():
     results = []
     for devices, accumulate in [(1, 1), (2, 4)]:
         optimizer = make_optimizer(SGD, lambda count: 0.01)
-        step = ParallelStep(objective, optimizer, 8, accumulate, jax.devices()[:devices])
+        step = ParallelStep(objective, optimizer, 8, accumulate, some_devices(devices))
         state = step.replicate(initial_state({"params": {"kernel": np.float32(1)}}, optimizer))
         results.append(step(state, step.shard({"x": np.arange(8, dtype=np.float32)}), 0, ()))
     assert_close(*results)
@@ -70,7 +76,7 @@ def test_accumulated_parts_give_the_whole_batchs_gradient_and_keys():
 
 
 def test_the_state_is_donated_and_new_seeds_and_weights_compile_nothing(batch, caplog):
-    step, first = build(4)
+    step, first = build(jax.device_count())
     with jax.log_compiles():
         state, before = step(first, step.shard(batch), 0, LossWeights())
         assert "Compiling" in caplog.text

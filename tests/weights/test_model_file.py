@@ -35,3 +35,8 @@ def test_files_that_are_not_our_models_are_refused(model, tmp_path):
     save_file({"x": np.zeros(1)}, path, {"format": "yolo_jax", "format_version": "99"})
     with pytest.raises(UserError, match="format version 99"):
         read_model(path)
+
+
+def test_whoever_may_read_a_runs_other_files_may_read_its_model(finished_run):
+    model, config = (finished_run / name for name in ("model.safetensors", "config.json"))
+    assert model.stat().st_mode == config.stat().st_mode

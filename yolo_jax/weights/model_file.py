@@ -74,10 +74,13 @@ def _write(path: Path, model: Trained[Any], **more: str) -> None:
         **more,
     }
     with replacing(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode  # safetensors would let only the owner read it
         try:
             save_file(tensors, scratch, metadata)
         except SafetensorError as error:
             raise UserError(f"cannot write {path}: {error}") from error
+        scratch.chmod(mode)
         make_durable(scratch)
 
 
