@@ -38,8 +38,8 @@ def check_platform() -> None:
         extra = "tpu" if wanted == "tpu" else "cuda"
         raise UserError(
             f"JAX cannot use the {wanted} device that is present or asked for: "
-            f"{str(error) or 'it found none'}\nInstall its support with `pip install '.[{extra}]'` "
-            "in the yolo_jax checkout, end any process that holds the device, or set "
+            f"{str(error) or 'it found none'}\nInstall its support with "
+            f"`pip install 'yolo_jax[{extra}]'`, end any process that holds the device, or set "
             "JAX_PLATFORMS=cpu to run on the CPU."
         ) from error
 
