@@ -24,7 +24,7 @@ def dead_mirrors(monkeypatch):
 
 def test_without_tensorflow_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"pip install '\.\[download\]'"):
+    with pytest.raises(UserError, match=r"pip install 'yolo_jax\[download\]'"):
         prepare([], tmp_path)
 
 

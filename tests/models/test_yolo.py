@@ -48,11 +48,18 @@ def test_a_preset_has_as_many_values_as_darknets_file(preset, values):
 
 
 @pytest.mark.parametrize(
-    ("preset", "size"),
-    [("vgg16", 7), ("paper", 7), ("resnet18", 14), ("dinov2", 7), ("best", 14), ("tiny", 7)],
+    ("preset", "size", "boxes"),
+    [
+        ("vgg16", 7, 2),
+        ("paper", 7, 2),
+        ("resnet18", 14, 2),
+        ("dinov2", 7, 2),
+        ("best", 14, 1),
+        ("tiny", 7, 2),
+    ],
 )
-def test_a_preset_predicts_on_its_grid(preset, size):
-    assert output_grid(PRESETS[preset].model) == Grid(size, 2, 20)
+def test_a_preset_predicts_on_its_grid(preset, size, boxes):
+    assert output_grid(PRESETS[preset].model) == Grid(size, boxes, 20)
 
 
 @pytest.mark.parametrize(

@@ -201,7 +201,8 @@ def test_our_own_network_comes_back_from_darknets_files(tmp_path, changes):
     weights, cfg, _ = write_darknet(tmp_path / "out.weights", model)
     back, image = load(weights, cfg=cfg), rng.integers(0, 256, (1, 32, 32, 3), np.uint8)
     np.testing.assert_allclose(back.raw(image), Detector(model).raw(image), rtol=1e-3, atol=1e-3)
-    assert (back.classes, back.architecture.sqrt) == (model.classes, config.sqrt)
+    assert back.classes == model.classes
+    assert read_darknet(weights, cfg).architecture.sqrt == config.sqrt
 
 
 def test_an_export_replaces_only_an_earlier_one(net, tmp_path):
