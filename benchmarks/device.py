@@ -58,7 +58,7 @@ def time_steps(config: Config) -> tuple[Timing, float]:
         nonlocal state
         for _ in range(QUEUED):
             state, metrics = engine.step(state, batch, 0, config.loss.weights)
-        assert np.isfinite(metrics["loss"])
+        assert np.isfinite(float(metrics["loss"]))
 
     return repeat(steps), engine.step.flops
 

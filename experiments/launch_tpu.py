@@ -44,7 +44,7 @@ flock -w 30 lock true"""
 INSTALL = """set -e
 rm -rf code; mkdir code; tar -xf code.tar -C code
 [ -x uv/bin/uv ] || python3 -m pip install --quiet --upgrade --target uv uv
-[ -x venv/bin/python ] || uv/bin/uv venv --quiet --python 3.11 venv
+[ -x venv/bin/python ] || uv/bin/uv venv --quiet --python 3.14 venv
 uv/bin/uv pip install --quiet --python venv/bin/python --editable './code[tpu]'"""
 # The last `kill` ends the readers that a crashed command leaves behind.
 JOB = """(export PATH="$PWD/venv/bin:$PATH" PYTHONUNBUFFERED=1; cd code && exec {command})

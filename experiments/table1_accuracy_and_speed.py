@@ -48,7 +48,7 @@ def main(
 
     test, rows, notes = Dataset(data).read("test"), [], list[str]()
 
-    def add(name: str, detector: "Detector", metrics: dict | None) -> None:
+    def add(name: str, detector: Detector, metrics: dict | None) -> None:
         their_map, their_speed = PAPER.get(name, ("", ""))
         ours = percent(metrics["map"]) if metrics else "not trained"
         speed = f"{frames_per_second(detector, test):.1f}"
@@ -82,7 +82,7 @@ def train_row(
     return train(config, data, workdir / name)
 
 
-def untrained(name: str, classes: tuple[str, ...], precision: Precision) -> "Detector":
+def untrained(name: str, classes: tuple[str, ...], precision: Precision) -> Detector:
     import jax
 
     from yolo_jax.detector import Detector
@@ -94,7 +94,7 @@ def untrained(name: str, classes: tuple[str, ...], precision: Precision) -> "Det
     return Detector(TrainedModel(model.config, classes, variables, {}), precision)
 
 
-def frames_per_second(detector: "Detector", split: "Split") -> float:
+def frames_per_second(detector: Detector, split: Split) -> float:
     """From a decoded image to its detections, NMS included. The median leaves out compiling."""
     seconds = []
     for image in map(split.image, split.examples[:FRAMES]):

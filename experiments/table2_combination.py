@@ -23,14 +23,14 @@ def main(
     import numpy as np
 
     from yolo_jax.data.dataset import Dataset
-    from yolo_jax.evaluation.average_precision import Rows, mean_ap, take
+    from yolo_jax.evaluation.average_precision import Results, Truth, mean_ap, take
     from yolo_jax.evaluation.gather import gather, ground_truth
     from yolo_jax.evaluation.rescoring import fit_boost, rescore
 
     test = Dataset(data).read("test")
     classes, scored = len(test.classes), np.isin(test.ids, test.withhold(0.5)[1].ids)
 
-    def halves(table: Rows) -> tuple[Rows, Rows]:
+    def halves[Rows: (Truth, Results)](table: Rows) -> tuple[Rows, Rows]:
         return take(table, ~scored[table.images]), take(table, scored[table.images])
 
     theirs_to_fit, theirs = halves(gather(other, test))

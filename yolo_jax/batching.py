@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,8 +12,6 @@ from jaxtyping import PyTree
 from yolo_jax.stopping import raise_if_stopped
 
 ROWS_PER_DEVICE = 8
-
-Tag = TypeVar("Tag")
 
 
 def replicate(tree: PyTree) -> PyTree:
@@ -31,7 +29,7 @@ def spread(batch: PyTree, rows: int) -> PyTree:
     return jax.device_put(jax.tree.map(pad, batch), _sharding("devices"))
 
 
-def map_batches(
+def map_batches[Tag](
     function: Callable[[PyTree], PyTree], inputs: Iterable[tuple[PyTree, Tag]], rows: int = 0
 ) -> Iterator[tuple[Any, Tag]]:
     """From each (input, tag) to (output, tag), for a `function` that takes them stacked.

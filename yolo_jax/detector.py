@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
-from yolo_jax.batching import Tag, map_batches, replicate, spread
+from yolo_jax.batching import map_batches, replicate, spread
 from yolo_jax.config import DISPLAY_SCORE_THRESHOLD, NMS_THRESHOLD, Precision
 from yolo_jax.core.grid import Predictions, best_label_only, decode, join_output, with_mirrored
 from yolo_jax.core.nms import nms
@@ -79,7 +79,7 @@ class Detector:
         inputs = ((self.fit(image), None) for image in images)
         return (found for found, _ in self.stream_fitted(inputs, score_threshold, iou_threshold))
 
-    def stream_fitted(
+    def stream_fitted[Tag](
         self, inputs: Iterable[tuple[Fitted, Tag]], score_threshold: float, iou_threshold: float
     ) -> Iterator[tuple[Detections, Tag]]:
         """As `stream`, on what `fit` returns. Each input's tag comes out with its detections."""

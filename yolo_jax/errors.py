@@ -1,6 +1,8 @@
 """Failures that the user can mend. The command line prints them without a traceback."""
 
 import importlib.util
+import shlex
+import sys
 from collections.abc import Sequence
 
 
@@ -10,7 +12,12 @@ class UserError(ValueError):
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
     if importlib.util.find_spec(module) is None:
-        raise UserError(f"{purpose} needs an extra: run `pip install 'yolo_jax[{extra}]'`")
+        raise UserError(f"{purpose} needs an extra: run {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    """For this Python, which has the package. Another's pip would look for its name on PyPI."""
+    return f"`{shlex.quote(sys.executable)} -m pip install 'yolo_jax[{extra}]'`"
 
 
 def listing(problems: Sequence[str], most: int | None = 20) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from yolo_jax.errors import UserError
+from yolo_jax.errors import UserError, install_command
 
 PCI_DEVICES, DEVICE_FILES = Path("/sys/bus/pci/devices"), Path("/dev")
 # Google's PCI vendor id, and the device ids of TPUs from v2 to 7x (JAX's hardware_utils.py).
@@ -39,7 +39,7 @@ def check_platform() -> None:
         raise UserError(
             f"JAX cannot use the {wanted} device that is present or asked for: "
             f"{str(error) or 'it found none'}\nInstall its support with "
-            f"`pip install 'yolo_jax[{extra}]'`, end any process that holds the device, or set "
+            f"{install_command(extra)}, end any process that holds the device, or set "
             "JAX_PLATFORMS=cpu to run on the CPU."
         ) from error
 

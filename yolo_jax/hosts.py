@@ -7,7 +7,7 @@ import pickle
 import traceback
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -17,8 +17,6 @@ from yolo_jax.config import flatten
 from yolo_jax.errors import UserError, listing
 from yolo_jax.stopping import Stopped
 
-Result = TypeVar("Result")
-
 _FIRST_PIECE, _PIECE = 2**12, 2**20  # bytes that cross the devices at a time
 
 
@@ -27,7 +25,7 @@ def host_share() -> slice:
     return slice(jax.process_index(), None, jax.process_count())
 
 
-def on_lead(work: Callable[[], Result]) -> Result:
+def on_lead[Result](work: Callable[[], Result]) -> Result:
     """What `work` gives on host 0, which alone runs it. It must not itself wait for the others."""
     if jax.process_count() == 1:
         return work()
@@ -35,14 +33,14 @@ def on_lead(work: Callable[[], Result]) -> Result:
     return cast(Result, _unpack(packed))
 
 
-def on_all(work: Callable[[], Result]) -> list[Result]:
+def on_all[Result](work: Callable[[], Result]) -> list[Result]:
     """What `work` gives on each host."""
     if jax.process_count() == 1:
         return [work()]
     return list(map(_unpack, _exchange(_pack(work), merge=False)))
 
 
-def map_shares(work: Callable[[slice], list[Result]]) -> list[Result]:
+def map_shares[Result](work: Callable[[slice], list[Result]]) -> list[Result]:
     """A result for each item of a sequence, in order, from those for each host's share of it."""
     shares = on_all(lambda: work(host_share()))
     return [shares[i % len(shares)][i // len(shares)] for i in range(sum(map(len, shares)))]

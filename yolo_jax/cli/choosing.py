@@ -4,15 +4,13 @@ import argparse
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import getdoc
-from typing import Any, TypeVar
+from typing import Any
 
 import tyro
 
 from yolo_jax.config import Config
 from yolo_jax.errors import UserError
 from yolo_jax.presets import PRESETS
-
-Preset = TypeVar("Preset")
 
 
 def choose_config(
@@ -34,7 +32,7 @@ def choose_config(
     return finetuning(given.finetune, given.cfg), parse
 
 
-def choose_preset(
+def choose_preset[Preset](
     command: Callable[..., None], arguments: Sequence[str], choices: Mapping[str, Preset]
 ) -> tuple[Preset, Callable[..., Any]]:
     """The preset, which comes first because it gives the flags their defaults, and their parser."""

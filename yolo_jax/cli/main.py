@@ -92,7 +92,7 @@ def run(program: Callable[[], object]) -> int:
     except (UserError, OSError) as error:
         print(f"yolo-jax: error: {error}", file=sys.stderr)
         return 1
-    except (KeyboardInterrupt, Stopped):
+    except KeyboardInterrupt, Stopped:
         print("yolo-jax: interrupted; run the same command again to go on", file=sys.stderr)
         return RUN_AGAIN
     return 0

@@ -104,7 +104,8 @@ def _distance_iou(predictions: Predictions, targets: Targets, penalty: str) -> t
     ours, true = (image_boxes(x.boxes, predictions.grid) for x in (predictions, targets))
     span = jnp.maximum(ours, true)[..., 2:] - jnp.minimum(ours, true)[..., :2]
     gap, _ = centre_and_size(ours - true)
-    return jnp.square(gap).sum(-1) / (jnp.square(span).sum(-1) + 1e-9), 1 - iou(ours, true)
+    distance = jnp.square(gap).sum(-1) / (jnp.square(span).sum(-1) + 1e-9)
+    return distance, jnp.subtract(1, iou(ours, true))
 
 
 def _logits(logits: Array | None, penalty: str) -> Array:

@@ -65,12 +65,12 @@ class Split:
     def file_name(self, example: Example) -> str:
         return str(self.parts[example.part][example.position]["image/filename"].decode())
 
-    def first(self, count: int | None) -> "Split":
+    def first(self, count: int | None) -> Split:
         if count is not None and count < 1:
             raise UserError(f"limit must be at least 1, not {count}")
         return replace(self, examples=self.examples[:count])
 
-    def only(self, name: str) -> "Split":
+    def only(self, name: str) -> Split:
         """All images, with the objects of one class."""
         if name not in self.classes:
             raise UserError(f"{', '.join(self.parts)} has no class {name!r}")
@@ -83,7 +83,7 @@ class Split:
 
         return replace(self, classes=(name,), examples=list(map(narrow, self.examples)))
 
-    def withhold(self, share: float) -> tuple["Split", "Split"]:
+    def withhold(self, share: float) -> tuple[Split, Split]:
         """The images to train on, and those withheld. A hash of the id decides, not a seed."""
         ids = set(self.ids)
         withheld = hashed_share(ids, share)

@@ -59,10 +59,10 @@ class LabelledImages:
                 _log.warning(f"{error}; another image takes its place")
         raise UserError(f"{_MOST_SKIPPED} images of {self.name} in a row cannot be read")
 
-    def first(self, count: int | None) -> "LabelledImages":
+    def first(self, count: int | None) -> LabelledImages:
         return replace(self, rows=self.rows[:count])
 
-    def withhold(self, share: float) -> tuple["LabelledImages", "LabelledImages"]:
+    def withhold(self, share: float) -> tuple[LabelledImages, LabelledImages]:
         """The images to train on, and those withheld."""
         count = round(share * len(self))
         if share and not 0 < count < len(self):

@@ -22,7 +22,7 @@ from yolo_jax.data.mosaic import View, mirror, mosaic
 from yolo_jax.hosts import host_share
 from yolo_jax.stopping import STOP_SIGNALS, raise_if_stopped
 
-Batches = Generator[dict[str, np.ndarray], None, None]
+Batches = Generator[dict[str, np.ndarray]]
 
 
 def training_batches(
@@ -107,7 +107,7 @@ def _load(
     draw = partial(_view, rng=rng, split=split, config=config, store=store)
     view = draw(example)
     if config.augment.mosaic and rng.random() < config.augment.mosaic:
-        others = [draw(split.examples[i]) for i in rng.integers(len(split), size=3)]
+        others = [draw(split.examples[i]) for i in rng.integers(len(split), size=3).tolist()]
         view = mosaic([view, *others], rng)
     boxes, labels = np.zeros((slots, 4), np.float32), np.full(slots, -1, np.int32)
     boxes[: len(view.boxes)], labels[: len(view.labels)] = view.boxes, view.labels

@@ -89,7 +89,7 @@ def _read_folder(folder: Path, shown: object, options: Options) -> list[Source]:
 
 
 def _unpack(path: Path, folder: Path) -> None:
-    """Plain files only, and only inside `folder`. tarfile's own filter needs Python 3.11.4."""
+    """Plain files only, and only inside `folder`."""
     for name, content in read_archive(path):
         if ".." not in name.parts:
             _write_member(folder, name, content, path)

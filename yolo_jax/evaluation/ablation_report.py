@@ -5,7 +5,7 @@ import io
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from yolo_jax.evaluation.ablation import CONFIDENCE, PAPER, TERMS, Cell, Summary
 from yolo_jax.evaluation.error_analysis import KINDS
@@ -14,8 +14,6 @@ from yolo_jax.files import write_text
 from yolo_jax.plots.grids import WEIGHT_NAMES, Panels, Square, plot_curves, plot_heatmaps
 from yolo_jax.plots.shares import plot_shares
 from yolo_jax.sweep_folder import SweepFolder
-
-Value = TypeVar("Value")
 
 _REPORT = """# lambda_coord and lambda_noobj
 
@@ -107,7 +105,9 @@ def _square(summary: Summary) -> Square:
     return Square(summary.mean("map"), "\n".join(filter(None, lines)))
 
 
-def _panels(summaries: Sequence[Summary], value: Callable[[Summary], Value]) -> Panels[Value]:
+def _panels[Value](
+    summaries: Sequence[Summary], value: Callable[[Summary], Value]
+) -> Panels[Value]:
     return {
         ", ".join(f"{name}={setting}" for name, setting in variant.items()): {
             (summary.coord, summary.noobj): value(summary) for summary in group

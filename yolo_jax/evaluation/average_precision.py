@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -33,10 +33,7 @@ class Results(NamedTuple):
     scores: Float[np.ndarray, "D"]
 
 
-Rows = TypeVar("Rows", Truth, Results)
-
-
-def take(table: Rows, rows: np.ndarray) -> Rows:
+def take[Rows: (Truth, Results)](table: Rows, rows: np.ndarray) -> Rows:
     """By a mask, or by indices."""
     return type(table)(*(column[rows] for column in table))
 

@@ -9,7 +9,8 @@ def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
     cells = [names, *([row.get(name, "").replace("|", r"\|") for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * (width - 1) + ":" for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.rjust, line, widths))} |" for line in cells)
+    lines = (" | ".join(map(str.rjust, line, widths, strict=True)) for line in cells)
+    return "\n".join(f"| {line} |" for line in lines)
 
 
 def percent(share: float | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -12,9 +12,8 @@ from matplotlib.patches import Rectangle
 
 from yolo_jax.plots.curves import Lines, save_figure
 
-Value = TypeVar("Value")
 Weights = tuple[float, float]  # coord, noobj
-Panels = Mapping[str, Mapping[Weights, Value]]  # by title
+type Panels[Value] = Mapping[str, Mapping[Weights, Value]]  # by title
 
 _COORD, _NOOBJ = r"$\lambda_\mathrm{coord}$", r"$\lambda_\mathrm{noobj}$"
 WEIGHT_NAMES = f"{_COORD}, {_NOOBJ}"

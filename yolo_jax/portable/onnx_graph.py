@@ -23,7 +23,7 @@ class Graph:
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
 
-    def inner(self) -> "Graph":
+    def inner(self) -> Graph:
         """For the body of a loop, which sees this graph's names."""
         return Graph(self._rules, self)
 
@@ -77,7 +77,7 @@ class Graph:
     ) -> GraphProto:
         for name, value in outputs.items():
             self._nodes.append(helper.make_node("Identity", [self._name(value)], [name]))
-        described = list(map(describe, outputs, types))
+        described = list(map(describe, outputs, types, strict=True))
         name = self.new_name("graph")
         return helper.make_graph(self._nodes, name, inputs, described, self._constants)
 

@@ -151,7 +151,7 @@ def _while(graph: Graph, equation: Any, *operands: Value) -> list[Value]:
     after = body.call(params["body_jaxpr"], *of_body, *names[2:])
     results = [*body.call(params["cond_jaxpr"], *of_condition, *after), *after]
     outputs = {body.new_name("next"): result for result in results}
-    loop = body.finish(list(map(describe, names, types)), outputs, types[1:])
+    loop = body.finish(list(map(describe, names, types, strict=True)), outputs, types[1:])
     (go,) = graph.call(params["cond_jaxpr"], *of_condition, *state)
     return graph.add_several(len(state), "Loop", "", go, *state, body=loop)
 

@@ -130,7 +130,7 @@ def _read(folder: Path, shapes: TrainState) -> Checkpoint:
 def _verify(folder: Path) -> None:
     try:
         sums = dict(read_json(folder / CHECKSUMS))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise _DamagedError(f"{CHECKSUMS} is unreadable") from None
     present = {str(file.relative_to(folder)): file for file in files_in(folder)}
     for name in {_UNLOGGED, *sums}:

@@ -51,7 +51,7 @@ class Task:
     weights: Any
     """The objective's traced argument."""
     initial_state: Callable[[], TrainState]
-    batches: Callable[[int], Generator[Batch, None, None]]
+    batches: Callable[[int], Generator[Batch]]
     """From a step's index to this host's share of the batches from there on."""
     validate: Callable[[TrainState], dict[str, Any]] | None
     """Figures for the log, every `eval_every` steps before the last."""

@@ -2,9 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 class Pace:
@@ -17,7 +14,9 @@ class Pace:
     def restart(self, step: int) -> None:
         self._first, self._since, self._waited = step, time.perf_counter(), 0.0
 
-    def watch(self, batches: Iterable[Item], devices_idle: Callable[[], bool]) -> Iterator[Item]:
+    def watch[Item](
+        self, batches: Iterable[Item], devices_idle: Callable[[], bool]
+    ) -> Iterator[Item]:
         """The host runs ahead, so a wait counts only if the devices have run dry when it ends."""
         start = time.perf_counter()
         for batch in batches:

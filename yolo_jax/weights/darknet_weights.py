@@ -96,7 +96,9 @@ def write_weights(path: Path, rows: Sequence[Row], table: Table, image_size: int
             for name, shape in shapes.items():
                 axes = _OUR_AXES.get((layer.kind, name), (0,))
                 tensor = row[name].reshape([shape[axis] for axis in axes])
-                file.write(np.ascontiguousarray(tensor.transpose(np.argsort(axes)), "<f4").data)
+                file.write(
+                    np.ascontiguousarray(np.moveaxis(tensor, range(len(axes)), axes), "<f4").data
+                )
 
 
 def file_shapes(table: Table, image_size: int) -> Iterator[Shapes]:

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -21,10 +21,8 @@ from yolo_jax.weights.shapes import check_shapes
 
 FORMAT, FORMAT_VERSION = "yolo_jax", "1"
 
-Architecture = TypeVar("Architecture", ModelConfig, ClassifierConfig)
 
-
-class Trained(NamedTuple, Generic[Architecture]):
+class Trained[Architecture: (ModelConfig, ClassifierConfig)](NamedTuple):
     architecture: Architecture
     classes: tuple[str, ...]
     variables: Variables
