@@ -19,8 +19,8 @@ from yolo_jax.presets import PRESETS
 
 CONFIG = with_settings(
     PRESETS["best"],
-    {"model.head_depth": 3, "steps": 1200, "holdout": 0.2}
-    | {"eval_every": 10_000, "checkpoint_every": 0},
+    {"model.image_size": 196, "model.head_width": 96, "model.head_depth": 3}
+    | {"steps": 1200, "holdout": 0.2, "eval_every": 10_000, "checkpoint_every": 0},
 )
 _LONG: dict[str, Any] = {"steps": 3600}  # augmentation pays only once a head can learn its images
 # Where a term goes back to the paper's, so does its weight.
@@ -46,12 +46,20 @@ CHANGES: dict[str, dict[str, Any]] = {
 }
 
 
+def row(name: str, changed: str, metrics: dict[str, Any]) -> dict[str, str]:
+    scores = {"mAP": percent(metrics["map"]), "AP75": percent(metrics["map_75"])}
+    return {"run": name, "changed": changed, **scores}
+
+
 def main(
     data: Path,
     workdir: Path,
     names: tuple[str, ...] = tuple(CHANGES),
     precision: Precision = "auto",
 ) -> None:
+    from yolo_jax.data.dataset import Dataset
+    from yolo_jax.detector import load
+    from yolo_jax.evaluation.evaluate import evaluate_detector
     from yolo_jax.training.train import train
 
     if unknown := set(names) - set(CHANGES):
@@ -60,10 +68,12 @@ def main(
     shared = {"precision": precision, "cache_dir": str(workdir / "features")}
     for name in names:
         config = with_settings(CONFIG, shared | CHANGES[name])
-        metrics = train(config, data, workdir / name) or {}
         changed = ", ".join(f"{setting} = {value}" for setting, value in CHANGES[name].items())
-        scores = {"mAP": percent(metrics["map"]), "AP75": percent(metrics["map_75"])}
-        rows.append({"run": name, "changed": changed, **scores})
+        rows.append(row(name, changed, train(config, data, workdir / name) or {}))
+        if name == "all":
+            detector = load(workdir / name, precision, flip=True)
+            _, withheld = Dataset(data).read_for(config)
+            rows.append(row(name, "--flip", evaluate_detector(detector, withheld).metrics))
     write_text(workdir / "switches.md", markdown_table(rows) + "\n")
     print(markdown_table(rows))
 

@@ -40,7 +40,8 @@ def test_each_switch_changes_the_preset_and_is_scored_on_withheld_images(
     switches.main(data, tmp_path, ("all", "all-seed-1"))
     metrics = read_json(tmp_path / "all-seed-1/evaluation/metrics.json")
     assert (metrics["split"], metrics["training"]["config"]["seed"]) == ("holdout", 1)
-    last = (tmp_path / "switches.md").read_text().splitlines()[-1]
+    *_, flipped, last = (tmp_path / "switches.md").read_text().splitlines()
+    assert "--flip" in flipped
     assert all(text in last for text in ("seed = 1", percent(metrics["map"])))
     with pytest.raises(UserError, match="no row 'none'"):
         switches.main(data, tmp_path, ("none",))
