@@ -3,9 +3,11 @@
     yolo-jax prepare PeopleArt --out art
     python experiments/figure5_artwork.py runs/a --data data art --out figure5.png
 
-Scores the class `person` on the test split of each prepared data set, and draws the curves.
+Scores the class `person` on the test split of each prepared data set, and draws the curves. Images
+that the model was trained on are left out: People-Art has some of VOC2007's photos.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import tyro
@@ -31,13 +33,17 @@ def main(model: Path, /, data: tuple[Path, ...], out: Path, cfg: Path | None = N
         raise UserError("--data needs at least one prepared data set")
     tests = [Dataset(path).read("test").only("person") for path in data]
     detector, rows, curves = load(model, cfg=cfg), [], {}
+    seen = detector.trained_on
     for test in tests:
         name = next(iter(test.parts)).removesuffix(" test")
-        curves[name] = curve = evaluate_detector(detector, test).curves["person"]
+        unseen = replace(test, examples=[e for e in test.examples if e.mark not in seen])
+        if not unseen:
+            raise UserError(f"{model} was trained on every test image of {name}")
+        curves[name] = curve = evaluate_detector(detector, unseen).curves["person"]
         assert curve is not None  # a split without people has been refused
-        row = {"data": name, "images": str(len(test)), "AP": percent(curve.eleven_point_ap)}
+        row = {"data": name, "images": str(len(unseen)), "AP": percent(curve.eleven_point_ap)}
         row |= {"AP by area": percent(curve.area_ap), "best F1": f"{curve.best_f1:.3f}"}
-        rows.append(row | PAPER.get(name, {}))
+        rows.append(row | {"left out": str(len(test) - len(unseen))} | PAPER.get(name, {}))
     plot_precision_recall({n: curve for n, curve in curves.items() if curve}, "person", out)
     print(markdown_table(rows))
 

@@ -26,6 +26,7 @@ from yolo_jax import load
 from yolo_jax.config import VOC_CLASSES
 from yolo_jax.data.dataset import Dataset
 from yolo_jax.data.prepare import prepare
+from yolo_jax.errors import UserError
 from yolo_jax.evaluation.evaluate import evaluate_detector
 from yolo_jax.evaluation.markdown import percent
 from yolo_jax.files import read_json
@@ -126,6 +127,18 @@ def test_figure_5_scores_people_whatever_else_a_set_has(voc, tmp_path, table):
     rows = table()
     assert rows["art"][:4] == ["1", "100.0", "100.0", "1.000"]
     assert rows["voc/2007"][1] == percent(evaluate_detector(detector, test).metrics["ap"]["person"])
+
+
+def test_figure_5_leaves_out_the_images_that_were_trained_on(voc, tmp_path, monkeypatch, table):
+    detector, marks = load(WEIGHTS, cfg=CFG), [e.mark for e in Dataset(voc).read("test").examples]
+    monkeypatch.setattr("yolo_jax.detector.load", lambda *_, **__: detector)
+    detector.trained_on = marks[:1]
+    figure5_artwork.main(WEIGHTS, (voc,), tmp_path / "5.png")
+    images, *_, left_out, _ = table()["voc/2007"]
+    assert (images, left_out) == ("3", "1")
+    detector.trained_on = marks
+    with pytest.raises(UserError, match="every test image of voc/2007"):
+        figure5_artwork.main(WEIGHTS, (voc,), tmp_path / "5.png")
 
 
 def test_the_nms_gain_agrees_with_evaluate(finished_run, data, table):
