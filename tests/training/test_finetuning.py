@@ -92,6 +92,12 @@ def test_the_recipe_leaves_out_what_belonged_to_the_first_run(finished_run):
     assert config == replace(SHORT_RUN, finetune=str(finished_run), **fresh)
 
 
+def test_each_object_gets_one_cell_and_the_head_keeps_its_reach(data, tmp_path):
+    train(short_run(steps=1, loss=replace(SHORT_RUN.loss, neighbours=1)), data, tmp_path)
+    config = finetuning(tmp_path)
+    assert (config.loss.neighbours, config.architecture.reach) == (0, 1)
+
+
 def test_reading_the_recipe_starts_no_backend(finished_run):
     """Several hosts could not join each other afterwards."""
     code = (

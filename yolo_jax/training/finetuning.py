@@ -13,6 +13,7 @@ STEPS = 2000
 def finetuning(model: PathLike, cfg: PathLike | None = None) -> Config:
     """The model's own network and recipe, on a schedule of at most `STEPS`.
 
+    Each object is learned in one cell: with neighbours, large ones would drown out small ones.
     Darknet's files record no recipe, and get the paper's.
     """
     source = read_detector(model, cfg)
@@ -28,7 +29,7 @@ def finetuning(model: PathLike, cfg: PathLike | None = None) -> Config:
     stairs = tuple(recipe["optimizer"]["warmup_stairs"])
     return replace(
         config,
-        loss=LossConfig(**recipe["loss"]),
+        loss=LossConfig(**recipe["loss"] | {"neighbours": 0}),
         augment=AugmentConfig(**recipe["augment"]),
         optimizer=OptimizerConfig(**recipe["optimizer"] | {"warmup_stairs": stairs}),
         steps=min(recipe["steps"], STEPS),
