@@ -126,6 +126,8 @@ PRESETS = {
         _BEST,
         model=replace(_BEST.model, backbone="resnet50", image_size=448),
         pretrained="timm/resnet50.a1_in1k",
+        cache_views=1,
+        steps=5000,
     ),
     "tiny": Config(
         model=ModelConfig(
