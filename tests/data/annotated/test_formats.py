@@ -113,6 +113,7 @@ def test_a_crowd_is_difficult(tmp_path):
         (lambda c: c["annotations"][0].pop("bbox"), "'bbox' is missing"),
         (lambda c: c["images"].append({"id": 0}), "two images have the id 0"),
         (lambda c: c["categories"][1].update(name="a\0"), "has the name"),
+        (lambda c: c["categories"][1].update(name=None), "has the name ''"),
     ],
 )
 def test_broken_json_is_named(tmp_path, change, cause):

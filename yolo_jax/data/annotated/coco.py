@@ -30,7 +30,7 @@ def add(folder: Folder, files: list[Path]) -> None:
     for file in files:
         with folder.findings.collecting(), reading(file, MAX_FILE_BYTES):
             content = read_json(file)
-            names = {key: str(c["name"]) for key, c in _by_id(content, "categories").items()}
+            names = {key: c["name"] for key, c in _by_id(content, "categories").items()}
             images = _by_id(content, "images")
             objects: dict[str, list[Object]] = {key: [] for key in images}
             for item in content.get("annotations", []):
@@ -54,14 +54,14 @@ def _look_up(rows: Mapping[str, Any], item: Mapping[str, Any], key: str) -> Any:
     return rows[str(item[key])]
 
 
-def _object(item: Mapping[str, Any], names: Mapping[str, str]) -> Object:
+def _object(item: Mapping[str, Any], names: Mapping[str, object]) -> Object:
     """A crowd is neither learned nor scored, which is what VOC calls difficult."""
     name = _look_up(names, item, "category_id")
     attributes = item.get("attributes")
     rotation = attributes.get("rotation", 0) if isinstance(attributes, dict) else 0
     try:
         x, y, width, height = map(float, item["bbox"])
-        found = checked_object(name, (x, y, x + width, y + height), rotation)
+        found = checked_object("" if name is None else str(name), (x, y, x + width, y + height), rotation)
     except (TypeError, ValueError) as error:
         raise ValueError(f"annotation {item.get('id')}, bbox {item['bbox']}: {error}") from error
     return found._replace(difficult=item.get("iscrowd") in (1, "1"))
