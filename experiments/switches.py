@@ -22,7 +22,7 @@ CONFIG = with_settings(
     {"model.image_size": 196, "model.head_width": 96, "model.head_depth": 3}
     | {"steps": 1200, "holdout": 0.2, "eval_every": 10_000, "checkpoint_every": 0},
 )
-_LONG: dict[str, Any] = {"steps": 3600}  # augmentation pays only once a head can learn its images
+_LONG: dict[str, Any] = {"steps": 3600}  # augmentation can pay only once a head learns its images
 # Where a term goes back to the paper's, so does its weight.
 CHANGES: dict[str, dict[str, Any]] = {
     "all": {},
