@@ -56,12 +56,13 @@ def _look_up(rows: Mapping[str, Any], item: Mapping[str, Any], key: str) -> Any:
 
 def _object(item: Mapping[str, Any], names: Mapping[str, object]) -> Object:
     """A crowd is neither learned nor scored, which is what VOC calls difficult."""
-    name = _look_up(names, item, "category_id")
+    given = _look_up(names, item, "category_id")
+    name = "" if given is None else str(given)
     attributes = item.get("attributes")
     rotation = attributes.get("rotation", 0) if isinstance(attributes, dict) else 0
     try:
         x, y, width, height = map(float, item["bbox"])
-        found = checked_object("" if name is None else str(name), (x, y, x + width, y + height), rotation)
+        found = checked_object(name, (x, y, x + width, y + height), rotation)
     except (TypeError, ValueError) as error:
         raise ValueError(f"annotation {item.get('id')}, bbox {item['bbox']}: {error}") from error
     return found._replace(difficult=item.get("iscrowd") in (1, "1"))
