@@ -5,8 +5,9 @@ import os
 import resource
 import shutil
 import signal
-from contextlib import suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -22,6 +23,7 @@ from yolo_jax.stopping import Stopped
 from yolo_jax.training import checkpoints, devices
 from yolo_jax.training.devices import ParallelStep
 from yolo_jax.training.loop import DivergedError
+from yolo_jax.training.step import TrainState
 from yolo_jax.training.train import train
 
 # A stop at step 1 or 3 falls between two lines of its log.
@@ -156,19 +158,38 @@ def test_with_no_sound_checkpoint_nothing_is_thrown_away(unfinished, data, damag
     assert snapshot(unfinished) == before
 
 
+@contextmanager
+def full_disk():
+    """The kernel refuses to write a file past 100 kB."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_failed_save_leaves_no_write_running(tmp_path):
+    sizes = [16, 500, 80_000] * 50
+    state = TrainState(np.array(1), [np.ones(size, np.float32) for size in sizes], {}, ())
+    for _ in range(30):  # such a write loses its race with the clearing up only now and then
+        with closing(checkpoints.Checkpoints(tmp_path)) as saver, full_disk():
+            saver.save(checkpoints.Checkpoint(state, []))
+            with pytest.raises(UserError, match="too large"):
+                saver.wait()
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("lacking", ["checkpoint", "model"])
 def test_a_full_disk_keeps_the_last_good_checkpoint(unfinished, finished_run, data, lacking):
     if lacking == "checkpoint":
         shutil.rmtree(unfinished / "checkpoints/6")
-    before, limits = snapshot(unfinished / "checkpoints"), resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(UserError, match=lacking) as error:
-        # From here on the kernel refuses to write a file past this size.
-        fill = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))  # noqa: E731
+    before = snapshot(unfinished / "checkpoints")
+    with pytest.raises(UserError, match=lacking) as error, ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        fill = partial(stack.enter_context, full_disk())
         before_call(patch, checkpoints.Checkpoints, "wait", 1, fill)
-        try:
-            train(SHORT_RUN, data, unfinished)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        train(SHORT_RUN, data, unfinished)
     assert "too large" in str(error.value)
     assert snapshot(unfinished / "checkpoints") == before
     train(SHORT_RUN, data, unfinished)
@@ -177,12 +198,11 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(unfinished, finished_run, da
 
 def test_a_full_disk_under_tensorboard_is_reported(unfinished, data, monkeypatch):
     shutil.rmtree(unfinished / "checkpoints/6")
-    monkeypatch.setattr(
-        "tensorboardX.record_writer.open_file",
-        lambda _: io.BufferedWriter(io.FileIO("/dev/full", "w")),
-    )
-    with pytest.raises(OSError, match=r"No space left.*tensorboard"):
-        train(SHORT_RUN, data, unfinished)
+    with io.FileIO("/dev/full", "w") as full:
+        file = io.BufferedWriter(full)
+        monkeypatch.setattr("tensorboardX.record_writer.open_file", lambda _: file)
+        with pytest.raises(OSError, match=r"No space left.*tensorboard"):
+            train(SHORT_RUN, data, unfinished)
     assert saved(unfinished) == [4]
 
 

@@ -4,11 +4,12 @@ Orbax only ever sees a local folder and one process. Its files then go to the ru
 list of their checksums goes last, so a checkpoint is whole exactly if it has that list.
 """
 
+import asyncio
 import hashlib
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -156,9 +157,35 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
     return not record.exc_info
 
 
+class _AwaitedWrites(ocp.type_handlers.NumpyHandler):
+    """Reports a failed write only when all the others have ended.
+
+    Orbax reports it at once, and the rest then put files back into the folder as it is removed.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._writes: list[asyncio.Task[None]] = []
+
+    # Doing this in the public `serialize` needs an event loop for each array, and twice the time.
+    async def _open_and_write(self, *arguments: Any) -> None:
+        self._writes.append(write := asyncio.create_task(super()._open_and_write(*arguments)))
+        try:
+            await write
+        except Exception:
+            await asyncio.wait(self._writes)
+            raise
+
+
 def _orbax() -> ocp.Checkpointer:
     """The v0 interface, since a save through v1 waits for all hosts, whichever are active."""
     alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    arrays = ocp.type_handlers.create_type_handler_registry(
+        (np.ndarray, _AwaitedWrites()),
+        (jax.Array, ocp.type_handlers.get_type_handler(jax.Array)),  # Orbax warns without it
+    )
     # Weights hardly shrink, and compressing them takes a core.
-    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    handler = ocp.PyTreeCheckpointHandler(
+        use_compression=False, multiprocessing_options=alone, type_handler_registry=arrays
+    )
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
