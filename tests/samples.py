@@ -1,5 +1,6 @@
 """Small inputs that several test modules share."""
 
+import hashlib
 import json
 import tarfile
 from dataclasses import replace
@@ -11,6 +12,7 @@ from safetensors.numpy import load, save_file
 from tests.vectors import backbones
 from yolo_jax.config import Config, ModelConfig
 from yolo_jax.data.images import write_jpeg
+from yolo_jax.files import files_in
 from yolo_jax.presets import PRESETS
 from yolo_jax.run_folder import RunFolder
 
@@ -53,7 +55,8 @@ def slow_iou(a, b, extra=0):
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Each file's digest, so that a failed comparison is short enough to read."""
+    return {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files_in(folder)}
 
 
 def log(run):

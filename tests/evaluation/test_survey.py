@@ -48,4 +48,4 @@ def test_someone_elses_pictures_are_kept(crowded, tmp_path):
     (tmp_path / "samples.png").write_text("theirs")
     with pytest.raises(UserError, match=r"samples\.png exists"):
         look(crowded, tmp_path, "")
-    assert list(snapshot(tmp_path).values()) == [b"theirs"]
+    assert [path.read_text() for path in snapshot(tmp_path)] == ["theirs"]

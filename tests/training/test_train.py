@@ -28,7 +28,7 @@ def test_a_finished_run_has_its_files_and_one_test_score(finished_run):
         *("tensorboard", "loss.png", "evaluation", "environments.json", ".lock"),
     }
     assert sorted(path.name for path in (finished_run / "checkpoints").iterdir()) == ["4", "6"]
-    assert b"train/noobj" in b"".join(snapshot(finished_run / "tensorboard").values())
+    assert any(b"train/noobj" in path.read_bytes() for path in finished_run.glob("tensorboard/*"))
     assert scores(finished_run) == [(6, "test", 37)]
     for step, line in enumerate(log(finished_run)[:6], start=1):
         total = 5 * (line["xy"] + line["wh"]) + line["obj"] + 0.5 * line["noobj"] + line["cls"]
