@@ -193,6 +193,17 @@ def test_tars_that_disagree_are_refused(tmp_path):
         prepare(tars, tmp_path / "data")
 
 
+def test_an_archives_members_go_by_its_name(tmp_path, logged):
+    devkit = write_devkit(tmp_path / "set", {"train": "ab", "test": "b"})
+    prepare([shutil.make_archive(tmp_path / "good", "zip", devkit)], tmp_path / "data")
+    (summary,) = (tmp_path / "data").rglob("summary-*.txt")
+    assert "\n  good/JPEGImages/b.jpg" in summary.read_text()
+    assert "\n  good/JPEGImages/b.jpg" in logged.text
+    (devkit / "Annotations/a.xml").write_text("<annotation>")
+    with pytest.raises(UserError, match=r"\n  bad/Annotations/a\.xml"):
+        prepare([shutil.make_archive(tmp_path / "bad", "zip", devkit)], tmp_path / "data")
+
+
 def test_doubtful_split_lists_are_named(tmp_path, logged):
     lists = {"train": "ab", "valid": "c", "trainval": "abcd", "test": "be"}
     prepare([write_devkit(tmp_path / "set", lists)], tmp_path / "data")

@@ -38,7 +38,7 @@ def prepare(
             raise UserError(f"{path} does not exist")
     if paths:
         with scratch_folder(root) as scratch:
-            store(_read_sources(paths, scratch / "unpacked", options), root, scratch / "staged")
+            _convert(paths, root, scratch, options)
     elif in_bucket(root):
         download_voc_to_bucket(root, years)
     else:
@@ -46,6 +46,24 @@ def prepare(
     for stored in find_stored(root) + find_labelled(root):
         sizes = ", ".join(f"{name} {split.num_examples}" for name, split in stored.splits.items())
         _log.info("%s: %s; %d classes", stored.name, sizes, len(stored.classes))
+
+
+def _convert(paths: Sequence[Path], root: Path, scratch: Path, options: Options) -> None:
+    unpacked = scratch / "unpacked"
+
+    def plain(text: str) -> str:
+        """An archive's members go by its name, since the scratch folder will be gone."""
+        return text.replace(f"{unpacked}/", "")
+
+    try:
+        sources = _read_sources(paths, unpacked, options)
+    except UserError as error:
+        error.args = (plain(str(error)),)
+        raise
+    for source in sources:
+        if source.brief:
+            _log.warning(plain(source.brief))
+    store([s._replace(summary=plain(s.summary)) for s in sources], root, scratch / "staged")
 
 
 def _read_sources(paths: Sequence[Path], unpacked: Path, options: Options) -> list[Source]:

@@ -28,6 +28,8 @@ class Source(NamedTuple):
     version: str = VERSION
     summary: str = ""
     """Whatever was changed or left out."""
+    brief: str = ""
+    """The same for the screen, with a few names of each kind."""
 
 
 class Stored:

@@ -1,6 +1,5 @@
 """From annotated images to TFDS records, once every file has been checked."""
 
-import logging
 import os
 import warnings
 from collections import defaultdict
@@ -17,8 +16,6 @@ from yolo_jax.data.annotated.placing import place
 from yolo_jax.data.prefetch import load_ahead
 from yolo_jax.data.schema import voc_features
 from yolo_jax.data.store import Source
-
-_log = logging.getLogger(__name__)
 
 Placed = Mapping[Path, Sequence[Object]]
 
@@ -69,10 +66,8 @@ def to_source(
                 }
             )
 
-    if shown := findings.summary(most=5):
-        _log.warning(shown)
     drawn = {split: records(images) for split, images in splits.items()}
-    return Source(name, features, drawn, summary=findings.summary())
+    return Source(name, features, drawn, summary=findings.summary(), brief=findings.summary(most=5))
 
 
 def _fields(item: Object) -> dict[str, object]:
